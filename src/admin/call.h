@@ -1,0 +1,39 @@
+/* One admin request with its whole body, and the functions that answer each kind. For this folder.
+ */
+#pragma once
+
+#include "admin/admin.h"
+
+#include <jansson.h>
+
+typedef struct AdminCall {
+    Admin *admin;
+    Stream *stream; /* NULL once the client has gone */
+    void (*answer)(struct AdminCall *call);
+    Buffer query, body;
+    json_t *json; /* the body of a POST, which is an object */
+    Buffer purges;
+    PurgeOrder order;
+    bool is_answering;
+} AdminCall;
+
+/* Each of these frees the call. call_send_json also frees `json`. */
+void call_send(AdminCall *call, int status, const char *type, const Buffer *body);
+void call_send_json(AdminCall *call, int status, json_t *json);
+void call_refuse(AdminCall *call, int status, const char *format, ...) PRINTF_LIKE(3);
+
+/* Empty unless it is a string. */
+Text json_text(const json_t *string);
+/* Whatever the bytes are, it gives a string. */
+json_t *json_of_text(Text text);
+
+/* Each ends, at once or later, in one of the three above. */
+void answer_metrics(AdminCall *call);
+void answer_status(AdminCall *call);
+void answer_purge(AdminCall *call);
+void answer_explain(AdminCall *call);
+void answer_warm(AdminCall *call);
+
+json_t *warm_progress_json(Proxy *proxy);
+/* Reads the body of a purge. False after adding the cause to `fault`. */
+bool purge_body_read(json_t *body, const Config *config, Buffer *list, Buffer *fault);

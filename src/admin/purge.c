@@ -1,0 +1,88 @@
+/* POST /purge. The whole body is read before anything is purged, so a mistake purges nothing. */
+#include "admin/call.h"
+
+#include "proxy/purging.h"
+
+enum { NAMES_MAX = 10000 };
+
+static bool add_tag(Buffer *list, const Config *config, Text tag, bool is_soft) {
+    tag = text_trim(tag);
+    purge_add(list, purge_of(PURGE_TAG, tag, is_soft));
+    return tag.size && !text_has_control(tag);
+}
+
+static const struct {
+    const char *name, *expected;
+    bool (*add)(Buffer *list, const Config *config, Text name, bool is_soft);
+} kinds[] = {
+    {"urls", "a path such as /a?b=1, or a whole URL", purging_add_url},
+    {"tags", "a tag", add_tag},
+    {"prefixes", "the start of a path, such as /a/, or of a whole URL", purging_add_prefix},
+};
+
+static bool check_members(json_t *body, Buffer *fault) {
+    const char *name;
+    json_t *value;
+    size_t count = json_is_true(json_object_get(body, "all"));
+    json_object_foreach(body, name, value) {
+        bool is_switch = strcmp(name, "all") == 0 || strcmp(name, "soft") == 0;
+        bool is_list = false;
+        for (size_t i = 0; i < COUNT(kinds); i++)
+            is_list |= strcmp(name, kinds[i].name) == 0;
+        if (!is_switch && !is_list)
+            buffer_format(fault, "unknown member \"%.40s\"; there are urls, tags, prefixes, all "
+                                 "and soft", name);
+        else if (is_switch ? !json_is_boolean(value) : !json_is_array(value))
+            buffer_format(fault, "\"%s\" must be %s", name,
+                          is_switch ? "true or false" : "an array of strings");
+        if (fault->size)
+            return false;
+        count += json_array_size(value);
+    }
+    if (!count)
+        buffer_add(fault, TEXT("there is nothing to purge; give urls, tags, prefixes or all"));
+    else if (count > NAMES_MAX)
+        buffer_format(fault, "one purge takes at most %d names", NAMES_MAX);
+    return count && count <= NAMES_MAX;
+}
+
+bool purge_body_read(json_t *body, const Config *config, Buffer *list, Buffer *fault) {
+    if (!check_members(body, fault))
+        return false;
+    bool is_soft = json_is_true(json_object_get(body, "soft"));
+    if (json_is_true(json_object_get(body, "all")))
+        purge_add(list, purge_of(PURGE_PREFIX, TEXT(""), is_soft));
+    for (size_t kind = 0; kind < COUNT(kinds); kind++) {
+        const json_t *names = json_object_get(body, kinds[kind].name);
+        for (size_t i = 0; i < json_array_size(names); i++) {
+            if (!kinds[kind].add(list, config, json_text(json_array_get(names, i)), is_soft)) {
+                buffer_format(fault, "%s[%zu] must be %s", kinds[kind].name, i,
+                              kinds[kind].expected);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static void on_purged(void *owner) {
+    AdminCall *call = owner;
+    size_t count = json_is_true(json_object_get(call->json, "all"));
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        count += json_array_size(json_object_get(call->json, kinds[i].name));
+    call_send_json(call, call->order.is_logged ? 200 : 202,
+                   json_pack("{s:i, s:b}", "purged", (int)count, "pending", !call->order.is_logged));
+}
+
+void answer_purge(AdminCall *call) {
+    BUFFER_ON_STACK(fault, 256);
+    if (!purge_body_read(call->json, call->admin->config, &call->purges, &fault)) {
+        call_refuse(call, 400, "%s", buffer_string(&fault));
+    } else if (call->purges.failed) {
+        call_refuse(call, 503, "out of memory");
+    } else {
+        task_init(&call->order.done, call->admin->loopback.loop, on_purged, call);
+        purging_submit(call->admin->proxy, &call->order, &call->purges);
+    }
+    buffer_free(&fault);
+}

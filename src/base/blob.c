@@ -1,0 +1,76 @@
+#include "base/blob.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+static atomic_size_t total;
+
+/* The allocator keeps one word before each block. */
+static size_t block_cost(void *memory) {
+    return memory ? malloc_usable_size(memory) + sizeof(size_t) : 0;
+}
+
+size_t counted_cost(const void *memory) {
+    return block_cost((void *)memory);
+}
+
+void *counted_alloc(size_t size) {
+    void *memory = malloc(size);
+    total += block_cost(memory);
+    return memory;
+}
+
+void counted_free(void *memory) {
+    total -= counted_cost(memory);
+    free(memory);
+}
+
+size_t counted_total(void) {
+    return total;
+}
+
+Blob *blob_new(size_t size) {
+    Blob *blob = size <= UINT32_MAX ? counted_alloc(sizeof *blob + size) : NULL;
+    if (blob) {
+        atomic_init(&blob->holders, 1);
+        blob->size = (uint32_t)size;
+    }
+    return blob;
+}
+
+Blob *blob_of(Text text) {
+    Blob *blob = blob_new(text.size);
+    if (blob && text.size)
+        memcpy(blob->bytes, text.at, text.size);
+    return blob;
+}
+
+Blob *blob_hold(Blob *blob) {
+    if (blob)
+        blob->holders++;
+    return blob;
+}
+
+void blob_release(Blob *blob) {
+    if (blob && --blob->holders == 0)
+        counted_free(blob);
+}
+
+size_t blob_cost(const Blob *blob) {
+    return counted_cost(blob);
+}
+
+bool slice_keep(Slice *slice) {
+    if (!slice->text.size) {
+        *slice = (Slice){0};
+        return true;
+    }
+    if (!blob_hold(slice->blob))
+        *slice = blob_slice(blob_of(slice->text));
+    return slice->blob != NULL;
+}
+
+void slice_release(Slice *slice) {
+    blob_release(slice->blob);
+    *slice = (Slice){0};
+}

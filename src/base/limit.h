@@ -1,0 +1,45 @@
+/* A cap on work in progress, with a queue before it. Any thread may use it. */
+#pragma once
+
+#include "base/loop.h"
+
+#include <pthread.h>
+#include <stdint.h>
+
+typedef struct {
+    int64_t cap;     /* the whole fleet's; 0 for no limit */
+    int64_t share;   /* this instance's part of it, or SHARE_WHOLE */
+    int64_t ceiling; /* a lower cap for now; 0 for none */
+    int64_t active, queued;
+} LimitState;
+
+#define SHARE_WHOLE INT64_MAX
+
+typedef struct {
+    pthread_mutex_t lock;
+    LimitState state;
+    List urgent, background;
+    Task *starved; /* posted when a queue forms; set before the limit is used */
+} Limit;
+
+/* A place in the queue, and then a slot. It starts zeroed. */
+typedef struct {
+    List link;
+    Limit *limit;
+    Task *wake;
+    bool is_granted, is_urgent;
+} Ticket;
+
+typedef enum { ADMIT_GRANTED, ADMIT_QUEUED, ADMIT_FULL } Admission;
+
+void limit_init(Limit *limit);
+LimitState limit_read(Limit *limit);
+int64_t limit_slots(const LimitState *state);
+void limit_set_cap(Limit *limit, int64_t cap);
+void limit_set_share(Limit *limit, int64_t share);
+void limit_set_ceiling(Limit *limit, int64_t ceiling);
+
+/* Call it again with the same ticket when `wake` runs, or when the work has become urgent. */
+Admission limit_enter(Limit *limit, Ticket *ticket, Task *wake, bool is_urgent, int64_t queue_max);
+/* Gives up the place or the slot, if the ticket has either. */
+void limit_leave(Ticket *ticket);

@@ -1,0 +1,39 @@
+/* A request as the cache sees it: routed, cleaned of what the origin will not be told, and keyed.
+ *
+ * An Ask from ask_read is a view that lasts as long as its Request and scratch buffer. One from
+ * ask_copy owns its text, holds its Config, never changes, and may be shared between threads. */
+#pragma once
+
+#include "config/config.h"
+#include "http/message.h"
+#include "http/reason.h"
+
+typedef struct {
+    Request request;
+    const Route *route;
+    Text target;   /* after the route's query options */
+    Reason bypass; /* why the cache must stay out of it */
+    Key key;       /* set by ask_make_key */
+    bool accepts_gzip;
+    bool has_credentials; /* keyed or not */
+    bool has_unkeyed_credentials;
+    atomic_uint holders; /* 0 in a view */
+} Ask;
+
+/* Removes fields from the request's own array. Sets request.fault if it cannot be served. */
+void ask_read(Ask *ask, const Config *config, const Request *request, Buffer *scratch);
+/* A keyed copy for a GET of `url`, a path or a whole URL. NULL if that is malformed. */
+Ask *ask_for_url(const Config *config, Text url, Text host, Text block);
+/* Copies a view, or holds a copy once more. NULL without memory. */
+Ask *ask_copy(const Ask *ask);
+void ask_release(Ask *ask);
+
+/* The name that purges know it by: the normal path and query, after the host on routes where the
+ * host matters. */
+void ask_add_url(const Ask *ask, Buffer *out);
+/* The target that the origin gets, before the upstream's own path. */
+void ask_add_origin_target(const Ask *ask, Buffer *out);
+
+bool config_trusts(const Config *config, Ip peer);
+/* Takes the next cookie that the route does not drop, as "name=value". */
+bool route_next_cookie(const Route *route, Text *rest, Text *cookie);

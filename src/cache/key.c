@@ -1,0 +1,231 @@
+#include "cache/key.h"
+
+static bool looks_like_credential(Text name) {
+    for (size_t i = 0; i + 3 <= name.size; i++) {
+        Text rest = text_after(name, i);
+        char first = char_lower(rest.at[0]);
+        if ((first == 'a' && text_starts_like(rest, TEXT("auth"))) ||
+            (first == 't' && text_starts_like(rest, TEXT("token"))) ||
+            (first == 'k' && text_starts_like(rest, TEXT("key"))) ||
+            (first == 's' && text_starts_like(rest, TEXT("session"))) ||
+            (first == 'j' && text_starts_like(rest, TEXT("jwt"))))
+            return true;
+    }
+    return false;
+}
+
+static bool is_credential(const CacheConfig *cache, Text name, FieldId id) {
+    if (words_match_header(&cache->credential_headers, name))
+        return true;
+    bool is_unknown = id == FIELD_OTHER || id == FIELD_FORWARDING;
+    return (id == FIELD_COOKIE || (is_unknown && looks_like_credential(name))) &&
+           !words_match_header(&cache->not_credential_headers, name);
+}
+
+bool config_names_credential(const Config *config, Text name) {
+    return is_credential(&config->cache, name, field_id(name));
+}
+
+static bool is_keyed_cookie(const Route *route, Text cookie) {
+    return words_match(&route->key_cookies, text_cut(&cookie, '='));
+}
+
+/* What a trusted proxy says of the host, scheme and so on shapes the answer, so it is keyed. */
+static bool is_keyed_whole(const Route *route, const Field *field) {
+    return field->id == FIELD_FORWARDING || words_match_header(&route->key_headers, field->name);
+}
+
+static bool is_keyed(const Route *route, const Field *field) {
+    if (is_keyed_whole(route, field) || field->id != FIELD_COOKIE)
+        return is_keyed_whole(route, field);
+    Text rest = field->value;
+    for (Text cookie; route_next_cookie(route, &rest, &cookie);)
+        if (!is_keyed_cookie(route, cookie))
+            return false;
+    return true;
+}
+
+void ask_mark_credentials(Ask *ask) {
+    FIELDS_EACH (field, &ask->request.fields) {
+        if (!is_credential(&ask->route->config->cache, field->name, field->id))
+            continue;
+        field->is_credential = !is_keyed(ask->route, field);
+        ask->has_credentials = true;
+        ask->has_unkeyed_credentials |= field->is_credential;
+    }
+}
+
+bool ask_is_personal(const Ask *ask, Text vary) {
+    if (ask->has_unkeyed_credentials)
+        FIELDS_EACH (field, &ask->request.fields)
+            if (field->is_credential && !list_has_item(vary, field->name))
+                return true;
+    return false;
+}
+
+static void add_lower(Digest *digest, Text text) {
+    digest_add_number(digest, text.size);
+    for (char block[64]; text.size; text = text_after(text, sizeof block)) {
+        size_t size = MIN(text.size, sizeof block);
+        for (size_t i = 0; i < size; i++)
+            block[i] = char_lower(text.at[i]);
+        digest_add_raw(digest, (Text){block, size});
+    }
+}
+
+/* Forwarded also names the client, which must not split the key. */
+static void add_forwarded(Digest *digest, Text value) {
+    for (Text element; list_next_item(&value, &element);) {
+        bool is_quoted = text_has(element, '\\');
+        while (element.size) {
+            Text pair = text_trim(text_cut(&element, ';'));
+            if (pair.size && (is_quoted || !(text_starts_like(pair, TEXT("for=")) ||
+                                             text_starts_like(pair, TEXT("by=")))))
+                digest_add(digest, pair);
+        }
+    }
+}
+
+/* Each field adds its name, some values that are never empty, and an empty part to end them. */
+static void add_keyed_field(Digest *digest, const Route *route, const Field *field, bool has_body) {
+    Text rest = field->value;
+    if (is_keyed_whole(route, field) || (has_body && field->id == FIELD_CONTENT_TYPE)) {
+        add_lower(digest, field->name);
+        if (rest.size && field->id != FIELD_COOKIE)
+            digest_add(digest, rest);
+        for (Text cookie; field->id == FIELD_COOKIE && route_next_cookie(route, &rest, &cookie);)
+            digest_add(digest, cookie);
+        digest_add(digest, TEXT(""));
+    } else if (field->id == FIELD_FORWARDED) {
+        digest_add(digest, TEXT("forwarded"));
+        add_forwarded(digest, rest);
+        digest_add(digest, TEXT(""));
+    } else if (field->id == FIELD_COOKIE && route->key_cookies.count) {
+        for (Text cookie; route_next_cookie(route, &rest, &cookie);) {
+            if (!is_keyed_cookie(route, cookie))
+                continue;
+            digest_add(digest, TEXT("cookie"));
+            digest_add(digest, cookie);
+            digest_add(digest, TEXT(""));
+        }
+    }
+}
+
+/* Clients order their headers as they like, so they are sorted by name. Lines of one name stay in
+ * order. */
+static void add_keyed_fields(Digest *digest, const Ask *ask, bool has_body) {
+    const Route *route = ask->route;
+    const Fields *fields = &ask->request.fields;
+    const Field *sorted[FIELDS_MAX];
+    size_t count = 0;
+    FieldSet candidates = FIELD_BIT(FORWARDED) | FIELD_BIT(FORWARDING) |
+                          (has_body ? FIELD_BIT(CONTENT_TYPE) : 0) |
+                          (route->key_cookies.count ? FIELD_BIT(COOKIE) : 0);
+    if (!route->key_headers.count && !(fields->present & candidates))
+        return;
+    FIELDS_EACH (field, fields) {
+        if (!field_is_in(field, candidates) && !is_keyed_whole(route, field))
+            continue;
+        size_t place = count++;
+        for (; place && text_compare_like(sorted[place - 1]->name, field->name) > 0; place--)
+            sorted[place] = sorted[place - 1];
+        sorted[place] = field;
+    }
+    for (size_t i = 0; i < count; i++)
+        add_keyed_field(digest, route, sorted[i], has_body);
+}
+
+enum { KEY_OF_ASK, KEY_OF_VARIANT };
+
+void ask_make_key(Ask *ask) {
+    const Request *request = &ask->request;
+    bool has_body = !request_is(request, "GET") && !request_is(request, "HEAD");
+    Digest digest;
+    digest_start(&digest);
+    digest_add_key(&digest, ask->route->policy);
+    digest_add_number(&digest, KEY_OF_ASK);
+    digest_add(&digest, ask->target);
+    digest_add(&digest, has_body ? request->method : TEXT(""));
+    if (has_body)
+        digest_add(&digest, request->body);
+    if (ask->route->pass_host) {
+        add_lower(&digest, request->host);
+        digest_add_number(&digest, request->secure);
+    }
+    add_keyed_fields(&digest, ask, has_body);
+    ask->key = digest_finish(&digest);
+}
+
+/* RFC 9111 4.1: lines may be joined, and the space around commas ignored. A value that identifies
+ * someone, or is no list, is taken as it is. */
+static void add_varied_value(Digest *digest, const Ask *ask, const Field *field) {
+    Text rest = field->value;
+    Text item;
+    if (field->id == FIELD_COOKIE) {
+        while (route_next_cookie(ask->route, &rest, &item))
+            digest_add(digest, item);
+    } else if (field->is_credential ||
+               field_is_in(field, FIELD_BIT(USER_AGENT) | FIELD_BIT(REFERER))) {
+        digest_add(digest, TEXT("\n"));
+        if (rest.size)
+            digest_add(digest, rest);
+    } else {
+        bool ignores_case =
+            field_is_in(field, FIELD_BIT(ACCEPT_LANGUAGE) | FIELD_BIT(ACCEPT_ENCODING));
+        while (list_next_item(&rest, &item))
+            (ignores_case ? add_lower : digest_add)(digest, item);
+    }
+}
+
+static void add_varied_field(Digest *digest, const Ask *ask, Text name) {
+    /* The origin is told of these two in our words, not the client's. */
+    if (ask->route->compress && text_equal(name, TEXT("accept-encoding"))) {
+        digest_add_number(digest, ask->accepts_gzip);
+        return;
+    }
+    if (text_equal(name, TEXT("x-forwarded-for")))
+        digest_add(digest, (Text){(const char *)&ask->request.peer, sizeof(Ip)});
+    bool is_present = false;
+    FIELDS_EACH (field, &ask->request.fields) {
+        if (!text_like_name(field->name, name))
+            continue;
+        is_present = true;
+        /* X_Lang is X-Lang to some origins and not to others, so it matches neither. */
+        if (!text_like(field->name, name))
+            digest_add(digest, TEXT("\r"));
+        add_varied_value(digest, ask, field);
+    }
+    digest_add(digest, TEXT(""));
+    digest_add_number(digest, is_present);
+}
+
+Key ask_variant_key(const Ask *ask, Text vary) {
+    if (!vary.size)
+        return ask->key;
+    Digest digest;
+    digest_start(&digest);
+    digest_add_key(&digest, ask->key);
+    digest_add_number(&digest, KEY_OF_VARIANT);
+    digest_add(&digest, vary);
+    while (vary.size)
+        add_varied_field(&digest, ask, text_cut(&vary, ','));
+    return digest_finish(&digest);
+}
+
+bool vary_add_names(Buffer *vary, const Fields *response, bool ignore_encoding) {
+    FIELDS_EACH (field, response) {
+        Text rest = field->id == FIELD_VARY ? field->value : TEXT("");
+        for (Text name; list_next_item(&rest, &name);) {
+            if (text_has(name, '*') || !text_is_token(name) ||
+                vary->size + name.size >= VARY_SIZE_MAX)
+                return false;
+            if (list_has_item(buffer_text(vary), name) ||
+                (ignore_encoding && text_like(name, TEXT("accept-encoding"))))
+                continue;
+            if (vary->size)
+                buffer_add_char(vary, ',');
+            buffer_add_lower(vary, name);
+        }
+    }
+    return !vary->failed;
+}

@@ -1,0 +1,34 @@
+/* The entries in memory, shared by all threads, and evicted by S3-FIFO (Yang and others, SOSP
+ * 2023).
+ *
+ * Readers take no lock: between grace_enter and grace_leave they may use any entry that they find,
+ * and must hold it to keep it longer. Writers share one lock, which only misses take. */
+#pragma once
+
+#include "cache/entry.h"
+
+typedef struct Store Store;
+
+Store *store_new(size_t limit);
+void store_free(Store *store);
+void store_set_limit(Store *store, size_t limit);
+
+Entry *store_find(Store *store, Key key);
+/* Tells eviction that the entry was of use. */
+void store_touch(Entry *entry);
+
+/* Holds the entry in place of any other with its key, whose popularity it inherits. */
+void store_put(Store *store, Entry *entry);
+/* Does nothing if the entry has already gone. */
+void store_remove(Store *store, Entry *entry);
+/* Gives the entry its twin, or NULL if it can have none. It takes the blob over. */
+void store_attach_twin(Store *store, Entry *entry, Blob *twin);
+
+/* Evicts so that `size` more bytes fit. False if bodies outside the store already take half of the
+ * limit: slow clients must not push out the whole cache. */
+bool store_make_room(Store *store, size_t size);
+/* Frees removed entries that no reader can still see. Writers do so too; call it when idle. */
+void store_collect(Store *store);
+
+/* Visits some entries without the lock, and moves `cursor`, which starts at 0. False at the end. */
+bool store_walk(Store *store, size_t *cursor, void (*visit)(Entry *, void *), void *context);

@@ -1,0 +1,160 @@
+/* The settings in force. A Config never changes once it is loaded, so any thread may read it; it
+ * owns every string in it and lives until its last holder releases it. Each Text in it is also
+ * NUL-terminated, or empty with a NULL pointer. */
+#pragma once
+
+#include "base/address.h"
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/digest.h"
+
+#include <stdatomic.h>
+
+typedef struct Config Config;
+
+typedef struct {
+    Text *items;
+    size_t count;
+} Words;
+
+enum { SETTINGS_PER_SECTION = 48 };
+
+/* Starts every section's struct. A line is 0 for a default and -1 for a flag. */
+typedef struct {
+    Text name;
+    int line;
+    int lines[SETTINGS_PER_SECTION];
+} Section;
+
+typedef enum { LOG_JSON, LOG_COMBINED } LogFormat;
+
+typedef struct {
+    Section section;
+    Words listen, listen_tls, tls_certificate, tls_key, trusted_proxies;
+    int64_t workers, max_connections, max_waiters;
+    Time header_timeout, idle_timeout, stall_timeout, drain_timeout;
+    Text access_log;
+    int64_t access_log_format;
+
+    Network *trusted; /* one for each of trusted_proxies */
+} ServerConfig;
+
+typedef struct {
+    Section section;
+    Words listen;
+    Text token;
+} AdminConfig;
+
+typedef struct {
+    Section section;
+    int64_t memory, max_object;
+    Words credential_headers, not_credential_headers;
+    Text snapshot, warm_file;
+    Time snapshot_interval;
+    int64_t warm_rate;
+    bool ready_after_warm;
+} CacheConfig;
+
+typedef enum { REDIS_STANDALONE, REDIS_SENTINEL, REDIS_CLUSTER } RedisMode;
+
+typedef struct {
+    Section section;
+    Text url, prefix, ca_file, sentinel_password;
+    Time timeout, lease, recheck_within;
+
+    /* From the URL. */
+    RedisMode mode;
+    bool secure, is_local;
+    Words seeds; /* "host:port" or "unix:PATH" */
+    Text user, password, master;
+    int64_t database;
+} RedisConfig;
+
+/* One of an upstream's URLs. */
+typedef struct {
+    Text root;      /* "https://host:port" */
+    Text authority; /* "host:port" */
+    Text path;      /* put before every target; no trailing slash */
+    Text socket;    /* a unix socket's path */
+    bool is_local;
+} Endpoint;
+
+typedef struct {
+    Section section;
+    Words url;
+    int64_t max_concurrent, max_queue, breaker_failures;
+    Time queue_timeout, connect_timeout, first_byte_timeout, idle_timeout, health_interval;
+    Text ca_file, health_path;
+
+    Endpoint *endpoints; /* one for each url */
+    Key identity;
+} UpstreamConfig;
+
+typedef enum { ON_MISS_WAIT, ON_MISS_RETRY } OnMiss;
+
+typedef struct Route {
+    Section section;
+    Text upstream_name;
+    Time ttl, not_found_ttl, stale_while_revalidate, stale_if_error;
+    bool heuristic, ignore_cache_control, strip_set_cookie, allow_client_no_cache, bypass;
+    bool sort_query, pass_host, strip_prefix, compress, refresh_popular;
+    Words methods, drop_query, keep_query, key_headers, key_cookies, drop_cookies, keep_warm;
+    Words set_request_header, remove_request_headers, set_response_header, remove_response_headers;
+    int64_t max_body, max_concurrent, on_miss, retry_status;
+    Text retry_body, retry_content_type;
+    Time wait_timeout, fill_timeout, refresh_lead;
+    double refresh_beta, jitter;
+
+    Config *config;
+    const UpstreamConfig
+        *upstream; /* NULL only for the fallback, when no upstream is the default */
+    Text host, prefix;
+    const struct Route *parent; /* the route with the longest prefix of this one's */
+    Key policy;                 /* the upstream, and every setting that decides what is shared */
+    struct RouteState *state;   /* the proxy's counters and limits; set before the first request */
+} Route;
+
+struct Config {
+    atomic_uint holders;
+    Text file;
+    ServerConfig server;
+    AdminConfig admin;
+    CacheConfig cache;
+    RedisConfig redis;
+    UpstreamConfig **upstreams;
+    size_t upstream_count;
+    Route **routes; /* sorted by host, then prefix; the last is the fallback */
+    size_t route_count;
+    struct Allocation *allocations;
+};
+
+/* A flag, as the setting that it stands for. */
+typedef struct {
+    const char *flag, *section, *name, *value;
+} Override;
+
+typedef struct {
+    const char *file; /* may be NULL */
+    const Override *overrides;
+    size_t override_count;
+    bool only_admin; /* other sections are skipped, since a command may lack their variables */
+} ConfigSource;
+
+/* Both return NULL after adding a line to `errors` for each mistake. */
+Config *config_load(const ConfigSource *source, Buffer *errors);
+Config *config_parse(const ConfigSource *source, Text content, Buffer *errors);
+Config *config_hold(Config *config);
+void config_release(Config *config);
+
+/* Prints the settings as a conf file, with secrets hidden. */
+void config_print(const Config *config, Buffer *out);
+/* Names the settings that differ and take effect only on a restart. */
+void config_list_restarts(const Config *running, const Config *loaded, Buffer *names);
+
+/* `host` is in lower case without a port, and `path` is normalised. Never NULL. */
+const Route *config_route(const Config *config, Text host, Text path);
+
+/* True if one of `patterns` is `word`, or ends in '*' and starts it. */
+bool words_match(const Words *patterns, Text word);
+/* The same for header names, whose case does not matter. A pattern ends at its first ':'. */
+bool words_match_header(const Words *patterns, Text name);

@@ -1,0 +1,59 @@
+/* What the files of this folder share while they build one Config. */
+#pragma once
+
+#include "config/settings.h"
+
+enum { LINE_OF_FLAG = -1 };
+
+typedef struct {
+    Config *config;
+    Buffer *errors;
+    int error_count;
+    bool only_admin;
+    int line;         /* where the mistake being looked for would be */
+    const char *flag; /* the flag being applied, if any */
+} Loader;
+
+void loader_error(Loader *loader, const char *format, ...) PRINTF_LIKE(2);
+/* Points later errors at a setting, or at its section if it was not given. */
+void loader_point_at(Loader *loader, SectionKind kind, const Section *section, const char *name);
+
+/* These live as long as the Config. A failure is reported, and gives NULL, nothing or false. */
+void *loader_alloc(Loader *loader, size_t size);
+Text loader_copy(Loader *loader, Text text);
+/* Copies the buffer's content, and frees the buffer. */
+Text loader_take(Loader *loader, Buffer *buffer);
+bool loader_grow(Loader *loader, void *array, size_t count, size_t item_size);
+void loader_add_word(Loader *loader, Words *words, Text word);
+
+/* Finds the closest of several names to a mistyped one. */
+typedef struct {
+    Text typed;
+    const char *best;
+    size_t distance;
+} Spelling;
+
+void spelling_try(Spelling *spelling, const char *name);
+
+/* values.c: parses `value` into its place. A list is added to. */
+void setting_parse(Loader *loader, const Setting *setting, Section *section, Text value);
+
+/* sections.c: `title` is what stands between the brackets. Opening gives NULL after an error. */
+Section *section_open(Loader *loader, Text title, SectionKind *kind);
+Section *section_add(Loader *loader, SectionKind kind, Text name);
+void section_set_defaults(Loader *loader, SectionKind kind, Section *section);
+void section_set(Loader *loader, SectionKind kind, Section *section, Text name, Text value);
+
+/* file.c */
+void file_parse(Loader *loader, Text content);
+
+/* urls.c */
+void endpoint_parse(Loader *loader, Text url, Endpoint *endpoint);
+/* Returns the prefix that the URL gives, if any. */
+Text redis_url_parse(Loader *loader, RedisConfig *redis);
+
+/* routes.c */
+void routes_link(Loader *loader);
+
+/* check.c: checks settings against each other, and fills in what is derived from them. */
+void config_finish(Loader *loader);

@@ -1,0 +1,72 @@
+#include "config/settings.h"
+
+/* Keeps what helps an operator to recognise the value: a header's name, or a URL's host. */
+static void add_hidden(const Setting *setting, Text value, Buffer *out) {
+    if (setting->type == TYPE_HEADER) {
+        buffer_add(out, text_cut(&value, ':'));
+        buffer_add(out, TEXT(": ***"));
+    } else if (strcmp(setting->name, "url") != 0) {
+        buffer_add(out, TEXT("***"));
+    } else if (text_has(value, '@')) {
+        Text host =
+            text_after(value, (size_t)((char *)memrchr(value.at, '@', value.size) - value.at));
+        buffer_add(out, text_cut(&value, ':'));
+        buffer_format(out, "://***%.*s", TEXT_ARGS(host));
+    } else {
+        buffer_add(out, value);
+    }
+}
+
+static void print_setting(const Setting *setting, const Section *section, Buffer *out) {
+    Buffer value = {0};
+    setting_print(setting, section, &value);
+    for (Text rest = buffer_text(&value); rest.size;) {
+        Text line = text_cut(&rest, '\n');
+        bool looks_like_comment =
+            text_contains_like(line, TEXT(" #")) || text_contains_like(line, TEXT(" ;"));
+        const char *quote = !looks_like_comment ? "" : text_has(line, '"') ? "'" : "\"";
+        buffer_format(out, "%s = %s", setting->name, quote);
+        if (setting->flags & IS_SECRET)
+            add_hidden(setting, line, out);
+        else
+            buffer_add(out, line);
+        buffer_format(out, "%s\n", quote);
+    }
+    buffer_free(&value);
+}
+
+void config_print(const Config *config, Buffer *out) {
+    for (SectionKind kind = 0; kind < SECTION_COUNT; kind++) {
+        const SectionInfo *info = &section_info[kind];
+        const Section *section;
+        for (size_t index = 0; (section = config_section(config, kind, index)); index++) {
+            buffer_format(out, "%s[%s%s%.*s]\n", out->size ? "\n" : "", info->name,
+                          info->argument ? " " : "", TEXT_ARGS(section->name));
+            for (size_t i = 0; i < info->count; i++)
+                print_setting(&info->settings[i], section, out);
+        }
+    }
+}
+
+static bool differs(const Setting *setting, const Section *a, const Section *b) {
+    Buffer first = {0};
+    Buffer second = {0};
+    setting_print(setting, a, &first);
+    setting_print(setting, b, &second);
+    bool same = text_equal(buffer_text(&first), buffer_text(&second));
+    buffer_free(&first);
+    buffer_free(&second);
+    return !same;
+}
+
+void config_list_restarts(const Config *running, const Config *loaded, Buffer *names) {
+    for (SectionKind kind = 0; kind < SECTION_UPSTREAM; kind++) {
+        const SectionInfo *info = &section_info[kind];
+        for (const Setting *setting = info->settings; setting < info->settings + info->count;
+             setting++)
+            if ((setting->flags & NEEDS_RESTART) &&
+                differs(setting, config_section(running, kind, 0), config_section(loaded, kind, 0)))
+                buffer_format(names, "%s[%s] %s", names->size ? ", " : "", info->name,
+                              setting->name);
+    }
+}

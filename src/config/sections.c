@@ -1,0 +1,178 @@
+/* Finds or makes the section that a title names, and gives its settings their values. */
+#include "config/loader.h"
+
+enum { ROUTES_MAX = 10000, UPSTREAMS_MAX = 1000 };
+
+void section_set_defaults(Loader *loader, SectionKind kind, Section *section) {
+    const SectionInfo *info = &section_info[kind];
+    for (size_t i = 0; i < info->count; i++)
+        if (info->settings[i].fallback)
+            setting_parse(loader, &info->settings[i], section, text_of(info->settings[i].fallback));
+}
+
+static Section *add_upstream(Loader *loader) {
+    Config *config = loader->config;
+    UpstreamConfig *upstream = loader_alloc(loader, sizeof *upstream);
+    if (!upstream ||
+        !loader_grow(loader, &config->upstreams, config->upstream_count, sizeof(void *)))
+        return NULL;
+    config->upstreams[config->upstream_count++] = upstream;
+    return &upstream->section;
+}
+
+static Section *add_route(Loader *loader, Text name) {
+    Config *config = loader->config;
+    Route *route = loader_alloc(loader, sizeof *route);
+    if (!route || !loader_grow(loader, &config->routes, config->route_count, sizeof(void *)))
+        return NULL;
+    Text rest = name;
+    route->config = config;
+    route->host = loader_copy(loader, text_cut(&rest, '/'));
+    route->prefix = text_after(name, route->host.size);
+    config->routes[config->route_count++] = route;
+    return &route->section;
+}
+
+Section *section_add(Loader *loader, SectionKind kind, Text name) {
+    Section *section = kind == SECTION_ROUTE ? add_route(loader, name) : add_upstream(loader);
+    if (section) {
+        section->name = name;
+        section->line = loader->line;
+        section_set_defaults(loader, kind, section);
+    }
+    return section;
+}
+
+static const char *route_name_fault(Text host, Text path) {
+    Text bare;
+    int port;
+    if (!path.size)
+        return "a route needs a path that starts with \"/\", as in [route /api/] or [route "
+               "example.com/]";
+    if (!host_split(host, &bare, &port) || port || text_ends(host, TEXT(":")) ||
+        text_has(host, '*'))
+        return "a route's host is a plain name, without scheme, port or wildcard";
+    if (text_has(path, '*'))
+        return "a route is a prefix and needs no \"*\": [route /api/] matches all below /api/";
+    if (text_has(path, '?') || text_has(path, '#') || text_has(path, ' ') || text_has_control(path))
+        return "a route matches the path alone, without a query, fragment or space";
+    if (text_contains_like(path, TEXT("//")) || text_contains_like(path, TEXT("/./")) ||
+        text_contains_like(path, TEXT("/../")))
+        return "requests are matched without \"//\", \"/./\" and \"/../\", so this route would "
+               "match none";
+    return NULL;
+}
+
+static Text route_name(Loader *loader, Text typed) {
+    Text rest = typed;
+    Text host = text_cut(&rest, '/');
+    Text path = text_after(typed, host.size);
+    const char *fault = route_name_fault(host, path);
+    if (fault) {
+        loader_error(loader, "%s", fault);
+        return (Text){0};
+    }
+    Buffer name = {0};
+    buffer_add_lower(&name, host);
+    buffer_add_normal_escapes(&name, path);
+    return loader_take(loader, &name);
+}
+
+static Text upstream_name(Loader *loader, Text typed) {
+    if (typed.size && !text_is_token(typed)) {
+        loader_error(loader, "an upstream's name is one word, as in [upstream shop]");
+        return (Text){0};
+    }
+    Buffer name = {0};
+    buffer_add_lower(&name, typed.size ? typed : TEXT("default"));
+    return loader_take(loader, &name);
+}
+
+static Section *open_named(Loader *loader, SectionKind kind, Text typed) {
+    if (typed.size > 1 && typed.at[0] == '"' && text_ends(typed, TEXT("\"")))
+        typed = (Text){typed.at + 1, typed.size - 2};
+    Text name = kind == SECTION_ROUTE ? route_name(loader, typed) : upstream_name(loader, typed);
+    if (!name.size)
+        return NULL;
+    size_t count = 0;
+    for (Section *section; (section = config_section(loader->config, kind, count)); count++)
+        if (text_equal(section->name, name))
+            return section;
+    if (count < (kind == SECTION_ROUTE ? ROUTES_MAX : UPSTREAMS_MAX))
+        return section_add(loader, kind, name);
+    loader_error(loader, "more than %zu [%s] sections", count, section_info[kind].name);
+    return NULL;
+}
+
+Section *section_open(Loader *loader, Text title, SectionKind *kind) {
+    title = text_trim(title);
+    size_t size = 0;
+    while (size < title.size && !char_is_one_of(title.at[size], " \t/"))
+        size++;
+    Text argument = text_trim(text_after(title, size));
+    Spelling spelling = {.typed = text_first(title, size)};
+    for (*kind = 0; *kind < SECTION_COUNT; ++*kind) {
+        const SectionInfo *info = &section_info[*kind];
+        spelling_try(&spelling, info->name);
+        if (!text_like(spelling.typed, text_of(info->name)))
+            continue;
+        if (info->argument)
+            return open_named(loader, *kind, argument);
+        if (!argument.size)
+            return config_section(loader->config, *kind, 0);
+        loader_error(loader, "[%s] takes no name", info->name);
+        return NULL;
+    }
+    if (spelling.best)
+        loader_error(loader, "unknown section [%.*s]; did you mean [%s]?",
+                     TEXT_ARGS(spelling.typed), spelling.best);
+    else
+        loader_error(loader,
+                     "unknown section [%.*s]; there are server, admin, cache, redis, "
+                     "upstream and route",
+                     TEXT_ARGS(spelling.typed));
+    return NULL;
+}
+
+static void report_unknown(Loader *loader, SectionKind kind, Text name) {
+    const SectionInfo *info = &section_info[kind];
+    for (SectionKind other = 0; other < SECTION_COUNT; other++) {
+        if (setting_find(other, name)) {
+            loader_error(loader, "\"%.*s\" belongs in [%s], not in [%s]", TEXT_ARGS(name),
+                         section_info[other].name, info->name);
+            return;
+        }
+    }
+    Spelling spelling = {.typed = name};
+    for (size_t i = 0; i < info->count; i++)
+        spelling_try(&spelling, info->settings[i].name);
+    if (spelling.best)
+        loader_error(loader, "unknown setting \"%.*s\" in [%s]; did you mean \"%s\"?",
+                     TEXT_ARGS(name), info->name, spelling.best);
+    else
+        loader_error(loader, "unknown setting \"%.*s\" in [%s]", TEXT_ARGS(name), info->name);
+}
+
+void section_set(Loader *loader, SectionKind kind, Section *section, Text name, Text value) {
+    const Setting *setting = setting_find(kind, name);
+    if (!setting) {
+        report_unknown(loader, kind, name);
+        return;
+    }
+    int *line = &section->lines[setting - section_info[kind].settings];
+    /* A file replaces a default and a flag replaces a file; within either, lists add up. */
+    bool repeats = *line && (*line == LINE_OF_FLAG) == (loader->line == LINE_OF_FLAG);
+    if (repeats && !setting_is_list(setting) && *line > 0) {
+        loader_error(loader, "\"%s\" is already set on line %d", setting->name, *line);
+        return;
+    }
+    if (!repeats && setting_is_list(setting))
+        *(Words *)setting_place(setting, section) = (Words){0};
+    *line = loader->line;
+    if (text_has_control(value))
+        loader_error(loader, "%s: the value has a control character", setting->name);
+    else if (!value.size)
+        loader_error(loader, "%s has no value; leave the line out for the default", setting->name);
+    else
+        setting_parse(loader, setting, section, value);
+}

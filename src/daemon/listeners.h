@@ -1,0 +1,17 @@
+/* Every listening socket, opened before anything else so that an address in use stops the start. */
+#pragma once
+
+#include "admin/admin.h"
+
+/* It starts zeroed. */
+typedef struct {
+    struct Listener *items;
+    size_t count;
+} Listeners;
+
+/* False after adding a line to `errors`. */
+bool listeners_open(Listeners *listeners, const Config *config, size_t workers, Buffer *errors);
+/* Gives the sockets away, and clients are served from then on. */
+bool listeners_hand_over(const Listeners *listeners, Proxy *proxy, Admin *admin);
+/* Removes the files of unix sockets. */
+void listeners_remove(const Listeners *listeners);

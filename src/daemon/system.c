@@ -1,0 +1,62 @@
+#include "daemon/system.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+void system_prepare(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+/* The file holds "QUOTA PERIOD", or "max PERIOD". */
+static size_t cpu_quota(void) {
+    Buffer file = {0};
+    int64_t quota;
+    int64_t period;
+    buffer_add_file(&file, "/sys/fs/cgroup/cpu.max", 64);
+    Text rest = text_trim(buffer_text(&file));
+    bool is_limited =
+        text_to_number(text_cut(&rest, ' '), &quota) && text_to_number(rest, &period) && period;
+    buffer_free(&file);
+    return is_limited ? (size_t)((quota - 1) / period + 1) : SIZE_MAX;
+}
+
+size_t system_cpu_count(void) {
+    cpu_set_t cpus;
+    size_t count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
+    size_t quota = cpu_quota();
+    return MAX(1, MIN(MIN(count, quota), WORKERS_MAX));
+}
+
+void system_notify(const char *state) {
+    Text path = text_of(getenv("NOTIFY_SOCKET"));
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = path.size && path.size < sizeof address.sun_path
+                 ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)
+                 : -1;
+    if (fd < 0)
+        return;
+    memcpy(address.sun_path, path.at, path.size);
+    if (path.at[0] == '@')
+        address.sun_path[0] = '\0';
+    BUFFER_ON_STACK(message, 128);
+    buffer_format(&message, "%s\nMONOTONIC_USEC=%lld", state,
+                  (long long)clock_read(CLOCK_MONOTONIC));
+    sendto(fd, message.at, message.size, 0, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + path.size));
+    close(fd);
+}

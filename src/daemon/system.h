@@ -1,0 +1,11 @@
+/* What the daemon needs of the operating system. For the main thread. */
+#pragma once
+
+#include <stddef.h>
+
+/* Raises the descriptor limit, and turns fatal signals of I/O into errors. */
+void system_prepare(void);
+/* The CPUs that the process may use, a container's quota included. */
+size_t system_cpu_count(void);
+/* Tells systemd, if it is listening. */
+void system_notify(const char *state);

@@ -1,0 +1,33 @@
+/* This instance's part in a fleet. All talk with Redis happens on a thread of its own; what is
+ * declared here and in claim.h is for the other threads, and never blocks them. */
+#pragma once
+
+#include "base/limit.h"
+#include "cache/cache.h"
+
+typedef struct Fleet Fleet;
+
+/* For the main thread. Starting waits a moment for Redis, so that a loaded snapshot has caught up
+ * with the fleet's purges, or is distrusted, before any request sees it. `config` and `cache` must
+ * outlast the fleet. NULL after adding a line to `errors`. */
+Fleet *fleet_start(const RedisConfig *config, Cache *cache, Text name, Buffer *errors);
+/* Lets the last commands finish, and signs off. */
+void fleet_stop(Fleet *fleet);
+/* Makes the limit's cap hold for every instance that shares one by this name. */
+bool fleet_share_limit(Fleet *fleet, Key name, Limit *limit);
+
+/* False for NULL. While it is false, an instance runs on its own memory. */
+bool fleet_is_sharing(const Fleet *fleet);
+/* Adds the names of up to 50 instances, one to a line. */
+void fleet_list_instances(Fleet *fleet, Buffer *out);
+
+/* It lives in its owner, who must leave it alone until `done` runs. */
+typedef struct {
+    Text list;
+    Task done;      /* runs once the purge has been applied here */
+    bool is_logged; /* the result: Redis has it too. If not, it gets it when it returns. */
+    Task submit;
+    Fleet *fleet;
+} PurgeOrder;
+
+void fleet_purge(Fleet *fleet, PurgeOrder *order);

@@ -1,0 +1,10 @@
+/* The Lua scripts in this folder, built into the binary. */
+#pragma once
+
+#include "base/text.h"
+
+typedef enum { SCRIPT_LEASE, SCRIPT_LOG, SCRIPT_SHARE, SCRIPT_COUNT } Script;
+
+Text script_source(Script script);
+/* Its name for EVALSHA. For the fleet's thread. */
+Text script_hash(Script script);

@@ -1,0 +1,300 @@
+#include "net/connection.h"
+
+#include "base/metrics.h"
+#include "net/http1.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { SEALED_AT_ONCE = 128 * 1024, JOINED_SIZE_MAX = 4096 };
+
+static const Time linger_time = 2 * SECOND;
+
+static void on_event(evutil_socket_t fd, short what, void *context);
+
+static void update_interest(Connection *connection) {
+    bool reads = (connection->is_reading || connection->is_closing) && !connection->input_ended;
+    short interest = (short)((reads ? EV_READ : 0) | (connection->is_blocked ? EV_WRITE : 0));
+    if (interest == connection->interest || connection->is_closed)
+        return;
+    /* Deleting an event also cancels its wake-up. */
+    bool was_woken = event_pending(&connection->event, EV_WRITE, NULL);
+    connection->interest = interest;
+    event_del(&connection->event);
+    event_assign(&connection->event, loop_events(connection->server->loop), connection->fd,
+                 (short)(interest | EV_PERSIST), on_event, connection);
+    if (interest && event_add(&connection->event, NULL) != 0)
+        connection_abort(connection, true);
+    else if (was_woken)
+        connection_wake(connection);
+}
+
+void connection_set_reading(Connection *connection, bool is_reading) {
+    if (connection->is_reading != is_reading) {
+        connection->is_reading = is_reading;
+        update_interest(connection);
+    }
+}
+
+void connection_wake(Connection *connection) {
+    if (!connection->is_closed)
+        event_active(&connection->event, EV_WRITE, 0);
+}
+
+void connection_abort(Connection *connection, bool reset) {
+    if (connection->is_closed)
+        return;
+    connection->is_closed = true;
+    event_del(&connection->event);
+    if (reset)
+        setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+    close(connection->fd);
+    list_remove(&connection->link);
+    list_append(&connection->server->closed, &connection->link);
+    task_post(&connection->server->reaper);
+}
+
+void connection_free(Connection *connection) {
+    Server *server = connection->server;
+    connection->events->free(connection->codec);
+    tls_session_free(connection->tls);
+    buffer_free(&connection->unsent);
+    free(connection);
+    --*server->connection_count;
+    metric_add(METRIC_CONNECTIONS, -server->is_counted);
+}
+
+static void become_blocked(Connection *connection) {
+    connection->is_blocked = true;
+    connection->stalled_until = clock_now() + connection->server->config->stall_timeout;
+    connection->queued = 0;
+    update_interest(connection);
+}
+
+/* The kernel takes one buffer faster than a list of them, by more than a short copy costs. */
+static ssize_t send_parts(int fd, const Text parts[3]) {
+    if (parts[0].size + parts[1].size + parts[2].size <= JOINED_SIZE_MAX) {
+        BUFFER_ON_STACK(joined, JOINED_SIZE_MAX);
+        for (size_t i = 0; i < 3; i++)
+            buffer_add(&joined, parts[i]);
+        return send(fd, joined.at, joined.size, MSG_NOSIGNAL);
+    }
+    struct iovec vectors[3];
+    for (size_t i = 0; i < 3; i++)
+        vectors[i] = (struct iovec){(void *)parts[i].at, parts[i].size};
+    return sendmsg(fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = 3}, MSG_NOSIGNAL);
+}
+
+static size_t send_raw(Connection *connection, Text before, Text body, Text after) {
+    size_t total = before.size + body.size + after.size;
+    ssize_t result = connection->is_blocked || !total
+                         ? 0
+                         : send_parts(connection->fd, (Text[]){before, body, after});
+    if (result < 0 && errno != EAGAIN && errno != EINTR) {
+        connection_abort(connection, false);
+        return 0;
+    }
+    size_t sent = (size_t)MAX(result, 0);
+    if (sent == total)
+        return body.size;
+    size_t body_sent = sent - MIN(sent, before.size);
+    buffer_add(&connection->unsent, text_after(before, sent));
+    if (body_sent >= body.size)
+        buffer_add(&connection->unsent, text_after(after, body_sent - body.size));
+    if (connection->unsent.failed)
+        connection_abort(connection, true);
+    else if (!connection->is_blocked)
+        become_blocked(connection);
+    return MIN(body_sent, body.size);
+}
+
+static void send_sealed(Connection *connection) {
+    Buffer *sealed = &connection->server->sealed;
+    if (sealed->failed)
+        connection_abort(connection, true);
+    else if (sealed->size && !connection->is_closed)
+        send_raw(connection, buffer_text(sealed), TEXT(""), TEXT(""));
+    buffer_clear(sealed);
+}
+
+/* Sealed bytes cannot be taken back, so only a little is sealed ahead of a slow client. */
+static size_t send_secure(Connection *connection, Text before, Text body, Text after) {
+    size_t sent = 0;
+    do {
+        Text piece =
+            text_first(text_after(body, sent), connection->is_blocked ? 0 : SEALED_AT_ONCE);
+        sent += piece.size;
+        if (!tls_seal(connection->tls,
+                      (Text[]){before, piece, sent == body.size ? after : TEXT("")}, 3))
+            connection_abort(connection, true);
+        send_sealed(connection);
+        before = TEXT("");
+    } while (sent < body.size && !connection->is_blocked && !connection->is_closed);
+    return sent;
+}
+
+size_t connection_send(Connection *connection, Text before, Text body, Text after) {
+    if (connection->is_closed || connection->is_closing)
+        return 0;
+    return (connection->tls ? send_secure : send_raw)(connection, before, body, after);
+}
+
+static void finish_closing(Connection *connection) {
+    if (connection->must_linger && !connection->input_ended) {
+        shutdown(connection->fd, SHUT_WR);
+        connection->deadline = clock_now() + linger_time;
+        update_interest(connection);
+    } else {
+        connection_abort(connection, false);
+    }
+}
+
+void connection_close(Connection *connection, bool linger) {
+    if (connection->is_closed || connection->is_closing)
+        return;
+    if (connection->tls) {
+        tls_say_goodbye(connection->tls);
+        send_sealed(connection);
+    }
+    connection->is_closing = true;
+    connection->must_linger = linger;
+    connection->deadline = NEVER;
+    if (!connection->is_blocked && !connection->is_closed)
+        finish_closing(connection);
+}
+
+static bool is_open(const Connection *connection) {
+    return !connection->is_closed && !connection->is_closing;
+}
+
+static void end_input(Connection *connection) {
+    connection->input_ended = true;
+    update_interest(connection);
+    if (is_open(connection))
+        connection->events->on_input_ended(connection->codec);
+    else if (!connection->is_blocked)
+        connection_abort(connection, false);
+}
+
+static void receive_secure(Connection *connection, Text input) {
+    char *plain = connection->server->plain;
+    for (int size = 1; size > 0 && is_open(connection);) {
+        size = tls_unseal(connection->tls, &input, plain, READ_SIZE);
+        send_sealed(connection);
+        if (size > 0 && is_open(connection))
+            connection->events->on_data(connection->codec, (Text){plain, (size_t)size});
+        else if (size == TLS_ENDED)
+            end_input(connection);
+        else if (size == TLS_BROKEN)
+            connection_abort(connection, false);
+    }
+}
+
+static void receive(Connection *connection) {
+    char *input = connection->server->input;
+    ssize_t size = recv(connection->fd, input, READ_SIZE, 0);
+    if (size == 0)
+        end_input(connection);
+    else if (size < 0 && errno != EAGAIN && errno != EINTR)
+        connection_abort(connection, false);
+    else if (size > 0 && !connection->is_closing && connection->tls)
+        receive_secure(connection, (Text){input, (size_t)size});
+    else if (size > 0 && !connection->is_closing)
+        connection->events->on_data(connection->codec, (Text){input, (size_t)size});
+}
+
+static void flush(Connection *connection) {
+    Buffer *unsent = &connection->unsent;
+    if (unsent->size) {
+        ssize_t sent = send(connection->fd, unsent->at, unsent->size, MSG_NOSIGNAL);
+        if (sent < 0 && errno != EAGAIN && errno != EINTR)
+            connection_abort(connection, false);
+        if (sent <= 0)
+            return;
+        buffer_drop(unsent, (size_t)sent);
+        become_blocked(connection);
+        if (unsent->size)
+            return;
+    }
+    bool was_blocked = connection->is_blocked;
+    connection->is_blocked = false;
+    if (!connection->is_closing)
+        connection->events->on_writable(connection->codec);
+    else if (was_blocked)
+        finish_closing(connection);
+}
+
+static void on_event(evutil_socket_t fd, short what, void *context) {
+    Connection *connection = context;
+    if (what & EV_WRITE)
+        flush(connection);
+    if ((what & EV_READ) && !connection->is_closed)
+        receive(connection);
+    update_interest(connection);
+}
+
+bool connection_open(Server *server, int fd, Ip peer, bool secure) {
+    Connection *connection = malloc(sizeof *connection);
+    if (!connection)
+        return false;
+    *connection = (Connection){.server = server, .peer = peer, .fd = fd, .is_reading = true};
+    if ((secure && !(connection->tls = tls_open(server->tls, &server->sealed))) ||
+        !http1_start(connection)) {
+        tls_session_free(connection->tls);
+        free(connection);
+        return false;
+    }
+    ++*server->connection_count;
+    metric_add(METRIC_CONNECTIONS, server->is_counted);
+    list_append(&server->connections, &connection->link);
+    event_assign(&connection->event, loop_events(server->loop), fd, 0, on_event, connection);
+    /* The request has often arrived already, and may be over before epoll needs to know of it. */
+    on_event(fd, EV_READ, connection);
+    return true;
+}
+
+void connection_check_reset(Connection *connection) {
+    int error = 0;
+    socklen_t size = sizeof error;
+    if (!connection->is_closed &&
+        getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error)
+        connection_abort(connection, false);
+}
+
+/* The kernel reports room only once much of its buffer is free, so a slow reader looks stalled. */
+static void check_stall(Connection *connection, Time now) {
+    int queued = 0;
+    ioctl(connection->fd, SIOCOUTQ, &queued);
+    if (connection->queued && queued != connection->queued)
+        connection->stalled_until = now + connection->server->config->stall_timeout;
+    connection->queued = queued;
+    if (now >= connection->stalled_until)
+        connection_abort(connection, true);
+}
+
+void connection_check(Connection *connection, Time now) {
+    /* A socket that is not being read reports nothing by itself. */
+    if (!(connection->interest & EV_READ))
+        connection_check_reset(connection);
+    if (connection->is_blocked && !connection->is_closed)
+        check_stall(connection, now);
+    if (now < connection->deadline || connection->is_closed)
+        return;
+    if (connection->is_closing)
+        connection_abort(connection, false);
+    else
+        connection->events->on_deadline(connection->codec, now);
+}
+
+void connection_drain(Connection *connection) {
+    /* A request may be waiting in the kernel. */
+    if (connection->interest & EV_READ)
+        on_event(connection->fd, EV_READ, connection);
+    if (is_open(connection))
+        connection->events->on_drain(connection->codec);
+}

@@ -1,0 +1,84 @@
+#include "net/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { BACKLOG = 65535 };
+
+static int close_failed(int fd) {
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+static int open_bound(const Address *address, bool shares_port) {
+    int family = address->storage.ss_family;
+    int on = 1;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    if (family != AF_UNIX) {
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    }
+    if (family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+    if (shares_port)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof on);
+    return bind(fd, (const struct sockaddr *)&address->storage, address->size) == 0
+               ? fd
+               : close_failed(fd);
+}
+
+static int open_listening(const Address *address, bool shares_port) {
+    int fd = open_bound(address, shares_port);
+    return fd < 0 || listen(fd, BACKLOG) == 0 ? fd : close_failed(fd);
+}
+
+static const char *path_of(const Address *address) {
+    return ((const struct sockaddr_un *)&address->storage)->sun_path;
+}
+
+void listener_remove(const Address *address) {
+    if (address->storage.ss_family == AF_UNIX)
+        unlink(path_of(address));
+}
+
+/* A crash leaves the socket's file behind, with nobody listening. */
+static void remove_if_dead(const Address *address) {
+    struct stat status;
+    if (lstat(path_of(address), &status) != 0 || !S_ISSOCK(status.st_mode))
+        return;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(fd, (const struct sockaddr *)&address->storage, address->size) != 0 &&
+        errno == ECONNREFUSED)
+        listener_remove(address);
+    close(fd);
+}
+
+bool listener_open(const Address *address, int *fds, size_t count) {
+    bool is_unix = address->storage.ss_family == AF_UNIX;
+    bool shares_port = !is_unix && count > 1;
+    if (is_unix)
+        remove_if_dead(address);
+    if (shares_port) {
+        /* SO_REUSEPORT would silently share the port with another daemon, so ask without it first.
+         */
+        int probe = open_bound(address, false);
+        if (probe < 0)
+            return false;
+        close(probe);
+    }
+    for (size_t i = 0; i < count; i++) {
+        fds[i] =
+            i && is_unix ? fcntl(fds[0], F_DUPFD_CLOEXEC, 0) : open_listening(address, shares_port);
+        if (fds[i] < 0)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,213 @@
+#include "net/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+
+enum { RECORD_SIZE = 16384, TICKET_KEYS_SIZE = 80 };
+
+struct Tls {
+    atomic_uint holders;
+    BIO_METHOD *method;
+    size_t count;
+    SSL_CTX *contexts[];
+};
+
+struct TlsSession {
+    Tls *tls;
+    SSL *ssl;
+    Text *input;
+    Buffer *sealed;
+};
+
+static int read_input(BIO *bio, char *bytes, int room) {
+    Text *input = ((TlsSession *)BIO_get_data(bio))->input;
+    BIO_clear_retry_flags(bio);
+    if (!input || !input->size) {
+        BIO_set_retry_read(bio);
+        return -1;
+    }
+    size_t size = text_place(&bytes, text_first(*input, (size_t)room)).size;
+    *input = text_after(*input, size);
+    return (int)size;
+}
+
+static int write_sealed(BIO *bio, const char *bytes, int size) {
+    Buffer *sealed = ((TlsSession *)BIO_get_data(bio))->sealed;
+    buffer_add(sealed, (Text){bytes, (size_t)size});
+    return sealed->failed ? -1 : size;
+}
+
+static long control(BIO *bio, int command, long number, void *pointer) {
+    return command == BIO_CTRL_FLUSH;
+}
+
+static int choose_certificate(SSL *ssl, int *alert, void *context) {
+    const Tls *tls = context;
+    const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
+    for (size_t i = 0; name && tls->count > 1 && i < tls->count; i++) {
+        if (X509_check_host(SSL_CTX_get0_certificate(tls->contexts[i]), name, 0, 0, NULL) == 1) {
+            SSL_set_SSL_CTX(ssl, tls->contexts[i]);
+            break;
+        }
+    }
+    return SSL_TLSEXT_ERR_OK;
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *size,
+                           const unsigned char *offered, unsigned offered_size, void *context) {
+    static const unsigned char ours[] = "\2h2\10http/1.1\10http/1.0";
+    int found = SSL_select_next_proto((unsigned char **)chosen, size, ours, sizeof ours - 1,
+                                      offered, offered_size);
+    return found == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
+static bool set_up(SSL_CTX *context, Tls *tls) {
+    SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE |
+                                     SSL_OP_PRIORITIZE_CHACHA);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(context, 1);
+    /* Sessions resume by ticket, which needs no memory here. */
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    /* An encrypted key must fail, not wait for someone to type. */
+    SSL_CTX_set_default_passwd_cb_userdata(context, (void *)"");
+    SSL_CTX_set_tlsext_servername_callback(context, choose_certificate);
+    SSL_CTX_set_tlsext_servername_arg(context, tls);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
+    return SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
+           SSL_CTX_set_cipher_list(context, "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20") &&
+           SSL_CTX_set_ciphersuites(
+               context,
+               "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+}
+
+static bool add_context(Tls *tls, Text certificate, Text key, Buffer *errors) {
+    SSL_CTX *context = tls->contexts[tls->count++] = SSL_CTX_new(TLS_server_method());
+    ERR_clear_error();
+    bool has_chain = context && set_up(context, tls) &&
+                     SSL_CTX_use_certificate_chain_file(context, certificate.at) == 1;
+    if (has_chain && SSL_CTX_use_PrivateKey_file(context, key.at, SSL_FILETYPE_PEM) == 1 &&
+        SSL_CTX_check_private_key(context) == 1)
+        return true;
+    const char *cause = ERR_reason_error_string(ERR_peek_error());
+    buffer_format(errors, "%s: not %s (%s)\n", has_chain ? key.at : certificate.at,
+                  has_chain ? "the certificate's private key, in PEM and without a passphrase"
+                            : "a PEM certificate chain",
+                  cause ? cause : "unreadable");
+    ERR_clear_error();
+    return false;
+}
+
+Tls *tls_new(const ServerConfig *config, const Tls *previous, Buffer *errors) {
+    const Words *certificates = &config->tls_certificate;
+    const Words *keys = config->tls_key.count ? &config->tls_key : certificates;
+    Tls *tls = calloc(1, sizeof *tls + certificates->count * sizeof(void *));
+    if (!tls || !(tls->method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "buffers"))) {
+        buffer_add(errors, TEXT("out of memory\n"));
+        free(tls);
+        return NULL;
+    }
+    tls->holders = 1;
+    BIO_meth_set_read(tls->method, read_input);
+    BIO_meth_set_write(tls->method, write_sealed);
+    BIO_meth_set_ctrl(tls->method, control);
+    for (size_t i = 0; i < certificates->count; i++) {
+        if (!add_context(tls, certificates->items[i], keys->items[i], errors)) {
+            tls_free(tls);
+            return NULL;
+        }
+    }
+    unsigned char ticket_keys[TICKET_KEYS_SIZE];
+    if (previous && tls->count &&
+        SSL_CTX_get_tlsext_ticket_keys(previous->contexts[0], ticket_keys, sizeof ticket_keys))
+        SSL_CTX_set_tlsext_ticket_keys(tls->contexts[0], ticket_keys, sizeof ticket_keys);
+    return tls;
+}
+
+void tls_free(Tls *tls) {
+    if (!tls || --tls->holders > 0)
+        return;
+    for (size_t i = 0; i < tls->count; i++)
+        SSL_CTX_free(tls->contexts[i]);
+    BIO_meth_free(tls->method);
+    free(tls);
+}
+
+TlsSession *tls_open(Tls *tls, Buffer *sealed) {
+    TlsSession *session = malloc(sizeof *session);
+    SSL *ssl = SSL_new(tls->contexts[0]);
+    BIO *bio = BIO_new(tls->method);
+    if (!session || !ssl || !bio) {
+        BIO_free(bio);
+        SSL_free(ssl);
+        free(session);
+        return NULL;
+    }
+    tls->holders++;
+    *session = (TlsSession){.tls = tls, .ssl = ssl, .sealed = sealed};
+    BIO_set_data(bio, session);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl, bio, bio);
+    SSL_set_accept_state(ssl);
+    return session;
+}
+
+void tls_session_free(TlsSession *session) {
+    if (!session)
+        return;
+    SSL_free(session->ssl);
+    tls_free(session->tls);
+    free(session);
+}
+
+int tls_unseal(TlsSession *session, Text *input, char *plain, size_t room) {
+    if (!input->size && !SSL_has_pending(session->ssl))
+        return 0;
+    session->input = input;
+    int size = SSL_read(session->ssl, plain, (int)room);
+    session->input = NULL;
+    if (size > 0)
+        return size;
+    /* SSL_get_error would trust the thread's error queue, which libcurl shares. */
+    int result = SSL_get_shutdown(session->ssl) & SSL_RECEIVED_SHUTDOWN ? TLS_ENDED
+                 : SSL_want_read(session->ssl) && !input->size          ? 0
+                                                                        : TLS_BROKEN;
+    if (result)
+        ERR_clear_error();
+    return result;
+}
+
+static bool seal_record(TlsSession *session, Text plain) {
+    if (!plain.size || SSL_write(session->ssl, plain.at, (int)plain.size) > 0)
+        return true;
+    ERR_clear_error();
+    return false;
+}
+
+/* Small parts are gathered, since each record has a cost of its own. */
+bool tls_seal(TlsSession *session, const Text *parts, size_t count) {
+    BUFFER_ON_STACK(record, RECORD_SIZE);
+    for (size_t i = 0; i < count; i++) {
+        for (Text rest = parts[i]; rest.size;) {
+            Text piece = text_first(rest, RECORD_SIZE - record.size);
+            rest = text_after(rest, piece.size);
+            if (piece.size < RECORD_SIZE) {
+                buffer_add(&record, piece);
+                if (record.size < RECORD_SIZE)
+                    continue;
+                piece = buffer_text(&record);
+                buffer_clear(&record);
+            }
+            if (!seal_record(session, piece))
+                return false;
+        }
+    }
+    return seal_record(session, buffer_text(&record));
+}
+
+void tls_say_goodbye(TlsSession *session) {
+    if (SSL_is_init_finished(session->ssl))
+        SSL_shutdown(session->ssl);
+    ERR_clear_error();
+}

@@ -1,0 +1,49 @@
+/* A request to an upstream: past the breaker, through the queues, and to the best address, or to a
+ * second one where that is safe. It lives inside its owner, on the transport's thread. */
+#pragma once
+
+#include "origin/transfer.h"
+#include "origin/upstream.h"
+
+/* None comes within fetch_start, and only on_end may call fetch_stop. */
+typedef struct {
+    /* It has its slots, and is about to be sent. */
+    void (*on_start)(void *owner);
+    TransferEvents transfer;
+} FetchEvents;
+
+typedef struct {
+    /* Set these, and zero the rest. */
+    Outgoing outgoing;
+    Transport *transport;
+    Upstream *upstream;
+    Limit *route_limit;
+    const FetchEvents *events;
+    void *owner;
+    uint64_t url;        /* tells one URL's failures from another's */
+    bool shares_a_quota; /* so a 429 is about every user, not one */
+    bool is_urgent;      /* a client is waiting */
+
+    /* For the owner to read. */
+    Time started_at;
+    Time retry_after; /* when the origin or the breaker said to come back */
+
+    Transfer *transfer;
+    Ticket route_ticket, upstream_ticket;
+    Task step;
+    Timer timer;
+    uint64_t tried;
+    size_t address;
+    bool is_started, is_probe, has_head, was_sent, has_ended;
+} Fetch;
+
+void fetch_start(Fetch *fetch);
+/* A client has begun to wait for it. */
+void fetch_hurry(Fetch *fetch);
+/* See transfer_push and transfer_pause. */
+void fetch_push(Fetch *fetch);
+void fetch_pause(Fetch *fetch, bool is_paused);
+/* It has proved to be a stream, which must not keep others from the origin. */
+void fetch_give_up_slots(Fetch *fetch);
+/* Ends it without an event. Does nothing if it never started, or has ended. */
+void fetch_stop(Fetch *fetch);

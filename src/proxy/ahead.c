@@ -1,0 +1,183 @@
+#include "proxy/ahead.h"
+
+#include "base/grace.h"
+#include "base/log.h"
+#include "base/random.h"
+#include "cache/refresh.h"
+#include "http/target.h"
+#include "proxy/errand.h"
+
+#include <stdlib.h>
+
+enum { WATCHES_MAX = 10000 };
+
+static const Time first_pause = 500 * MILLISECOND;
+static const Time longest_pause = 30 * SECOND;
+
+/* The timer of one key, with a request to replay for it. */
+typedef struct {
+    List link;
+    Worker *worker;
+    Ask *ask;
+    Timer timer;
+    Errand *errand;
+    Time expired_before; /* when the entry that was last refreshed would have expired */
+    unsigned failures;
+    bool is_kept_warm, is_failing;
+} Watch;
+
+static Lookup look_up(const Watch *watch, Time now) {
+    Proxy *proxy = watch->worker->proxy;
+    return cache_lookup(proxy->cache, watch->ask, now, proxy->recheck_within);
+}
+
+static void set_failing(Watch *watch, bool is_failing) {
+    metric_add(METRIC_KEEP_WARM_FAILING, is_failing - watch->is_failing);
+    watch->is_failing = is_failing;
+}
+
+static void watch_free(Watch *watch) {
+    grace_enter();
+    Entry *entry = look_up(watch, clock_now()).occupant;
+    if (entry)
+        entry->is_watched = false;
+    grace_leave();
+    set_failing(watch, false);
+    watch->worker->proxy->watch_count--;
+    errand_cancel(watch->errand);
+    timer_cancel(&watch->timer);
+    list_remove(&watch->link);
+    ask_release(watch->ask);
+    free(watch);
+}
+
+static void back_off(Watch *watch) {
+    Time pause = MIN(first_pause << MIN(watch->failures, 10), longest_pause);
+    watch->failures++;
+    timer_set(&watch->timer, time_scaled(pause, 0.75 + random_fraction() / 4));
+}
+
+static void on_refreshed(void *owner, Reason failure) {
+    Watch *watch = owner;
+    Text path = target_path(watch->ask->target);
+    watch->errand = NULL;
+    if (watch->is_kept_warm && failure && failure != REASON_PURGED) {
+        log_warning("keep_warm %.*s: the refresh failed (%s); it will be retried", TEXT_ARGS(path),
+                    reason_info[failure].name);
+        set_failing(watch, true);
+    } else if (watch->is_failing && !failure) {
+        log_info("keep_warm %.*s: refreshed again", TEXT_ARGS(path));
+        set_failing(watch, false);
+    }
+    grace_enter();
+    Time now = clock_now();
+    Lookup lookup = look_up(watch, now);
+    /* A cache further up may hand back the same old response, which is no reason to ask again. */
+    bool has_gained =
+        !failure && lookup.life.expires > MAX(now, watch->expired_before + 50 * MILLISECOND);
+    grace_leave();
+    if (has_gained) {
+        watch->failures = 0;
+        timer_set(&watch->timer, 0);
+    } else {
+        back_off(watch);
+    }
+}
+
+static void tend(void *owner) {
+    Watch *watch = owner;
+    Time now = clock_now();
+    grace_enter();
+    Lookup lookup = look_up(watch, now);
+    Entry *entry = lookup.entry;
+    bool is_fresh = lookup.use == USE_FRESH || lookup.use == USE_FRESH_AND_RECHECK;
+    Time due = is_fresh ? refresh_due(entry, watch->ask->route, lookup.life.expires) : now;
+    if (!watch->is_kept_warm && (!is_fresh || !refresh_is_wanted(entry, due, now))) {
+        watch_free(watch);
+    } else if (due - now > 5 * MILLISECOND &&
+               !(watch->is_kept_warm && lookup.use == USE_FRESH_AND_RECHECK &&
+                 (entry->standing & STANDING_DOUBTED))) {
+        /* A kept URL may be purged or evicted at any time, and no request would tell us. */
+        set_failing(watch, false);
+        timer_set(&watch->timer, watch->is_kept_warm ? MIN(due - now, SECOND) : due - now);
+    } else {
+        metric_add(METRIC_REFRESHES_TIMED, 1);
+        watch->expired_before = due > now || !is_fresh ? 0 : lookup.life.expires;
+        if (!(watch->errand = errand_start(watch->worker, watch->ask, entry ? entry->id : 0,
+                                           on_refreshed, watch)))
+            back_off(watch);
+    }
+    grace_leave();
+}
+
+static bool watch_start(Worker *worker, const Ask *ask, bool is_kept_warm) {
+    Watch *watch = malloc(sizeof *watch);
+    Ask *copy = ask_copy(ask);
+    if (!watch || !copy) {
+        ask_release(copy);
+        free(watch);
+        return false;
+    }
+    *watch = (Watch){.worker = worker, .ask = copy, .is_kept_warm = is_kept_warm};
+    worker->proxy->watch_count++;
+    list_append(&worker->watches, &watch->link);
+    timer_init(&watch->timer, worker->loop, tend, watch);
+    timer_set(&watch->timer, 0);
+    return true;
+}
+
+/* A timer acts after its client has gone, so it never takes a credential, or a POST, with it. Keys
+ * get one only when their refresh is near, which keeps the timers few. */
+static void consider_watching(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
+    Entry *entry = lookup->entry;
+    if (entry->is_watched || !ask->route->refresh_popular || ask->has_credentials ||
+        !refresh_is_wanted(entry, refresh_due(entry, ask->route, lookup->life.expires), now) ||
+        request_is(&ask->request, "POST") || worker->proxy->watch_count >= WATCHES_MAX ||
+        worker->server.is_draining)
+        return;
+    if (!atomic_exchange(&entry->is_watched, true) && !watch_start(worker, ask, false))
+        entry->is_watched = false;
+}
+
+static void refresh(Worker *worker, const Ask *ask, Entry *entry, Metric metric, Time now) {
+    if (!refresh_take_turn(entry, now))
+        return;
+    metric_add(metric, !entry->is_refreshing);
+    entry->is_refreshing = true;
+    errand_start(worker, ask, metric == METRIC_REFRESHES_EARLY ? entry->id : 0, NULL, NULL);
+}
+
+void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
+    Entry *entry = lookup->entry;
+    Time remaining = lookup->life.expires - now;
+    bool may_recheck =
+        (entry->standing & STANDING_DOUBTED) || fleet_is_sharing(worker->proxy->fleet);
+    refresh_count_demand(entry, now);
+    if (lookup->use == USE_STALE_AND_REFRESH ||
+        (lookup->use == USE_FRESH_AND_RECHECK && may_recheck))
+        refresh(worker, ask, entry, METRIC_REFRESHES_STALE, now);
+    else if (remaining <= refresh_window(entry, ask->route) &&
+             refresh_is_drawn(entry, ask->route, remaining, random_fraction()))
+        refresh(worker, ask, entry, METRIC_REFRESHES_EARLY, now);
+    else
+        consider_watching(worker, ask, lookup, now);
+}
+
+void ahead_keep_warm(Worker *worker) {
+    const Config *config = worker->config;
+    for (size_t i = 0; i < config->route_count; i++) {
+        const Route *route = config->routes[i];
+        for (size_t j = 0; j < route->keep_warm.count; j++) {
+            Ask *ask = ask_for_url(config, route->keep_warm.items[j], route->host, TEXT(""));
+            if (!ask || ask->bypass || !ask->route->upstream || !watch_start(worker, ask, true))
+                log_warning("keep_warm %s: no route would cache this URL",
+                            route->keep_warm.items[j].at);
+            ask_release(ask);
+        }
+    }
+}
+
+void ahead_stop(Worker *worker) {
+    LIST_EACH (link, &worker->watches)
+        watch_free(OWNER_OF(link, Watch, link));
+}

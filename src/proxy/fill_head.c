@@ -1,0 +1,186 @@
+/* The origin's head has come. It decides who may have the response, and what the key's next
+ * requests should do. */
+#include "proxy/fill_state.h"
+
+#include "base/log.h"
+#include "cache/intake.h"
+#include "http/coding.h"
+#include "proxy/ranking.h"
+#include "proxy/states.h"
+
+static const Time pass_time = 10 * SECOND;
+static const Time rest_time = SECOND;
+static const Time longest_rest = MINUTE;
+
+static Note note_for(NoteKind kind, Reason reason, int status, Time time) {
+    return (Note){kind, reason, status, clock_now() + time};
+}
+
+/* A second try is pointless if the origin has named a time, or if everyone can have the old copy.
+ * A failure of a request with credentials is no reason to refuse anyone else. */
+Note fill_note_failure(const Fill *fill, int status, Reason reason) {
+    Time retry_after = MIN(fill->fetch.retry_after, longest_rest);
+    bool is_final =
+        fill->note.kind == NOTE_TRIED || retry_after ||
+        cache_may_serve_stale(fill_cache(fill), fill->base, fill->ask->route, clock_now());
+    if (!is_final)
+        return note_for(NOTE_TRIED, reason, status, rest_time);
+    if (fill->is_personal)
+        return note_for(NOTE_PASS, reason, status, rest_time);
+    return note_for(NOTE_RESTING, reason, status, MAX(rest_time, retry_after));
+}
+
+static void explain_missing_lifetime(const Route *route) {
+    if (!atomic_exchange(&route->state->has_explained_lifetime, true))
+        log_warning("the origin states no lifetime for a response, so it is not cached; to cache "
+                    "such responses, add "
+                    "\"ttl = 1m\" to [route %s]%s",
+                    route->prefix.size ? route->section.name.at : "/",
+                    route->prefix.size > 1 || route->host.size ? "" : ", or pass --ttl 1m");
+}
+
+/* An answer to one request's Range or conditions says nothing about the key. */
+static bool speaks_for_key(const Fill *fill, int status) {
+    return !fill->bypass && (fill->is_shared || (status != 206 && status != 304 && status != 416 &&
+                                                 !request_is(&fill->ask->request, "HEAD")));
+}
+
+static void close_unshared(Fill *fill, int status, Reason refusal) {
+    bool is_gone = status == 404 || status == 410;
+    /* It may be this one client's fault, so another gets a try before anyone concludes. */
+    bool is_doubtful = status / 100 == 4 && (!fill->is_shared || fill->note.kind != NOTE_TRIED);
+    bool drops_entry = !fill->is_personal && (is_gone || !is_doubtful);
+    if (refusal == REASON_NO_LIFETIME)
+        explain_missing_lifetime(fill->ask->route);
+    if (refusal == REASON_ORIGIN_ERROR)
+        fill_close(fill, fill->is_shared ? fill_note_failure(fill, status, refusal) : (Note){0},
+                   false);
+    else if (fill->is_shared && is_doubtful && refusal == REASON_STATUS)
+        fill_close(fill, note_for(NOTE_TRIED, refusal, status, rest_time), drops_entry);
+    else if (fill->is_shared || fill->note.kind == NOTE_PASS)
+        fill_close(fill, note_for(NOTE_PASS, refusal, status, pass_time), drops_entry);
+    else
+        fill_close(fill, (Note){0}, drops_entry);
+}
+
+static void forget_note(Fill *fill) {
+    Fleet *fleet = fill->worker->proxy->fleet;
+    if (!fill->note.kind && !fill->note.reason)
+        return;
+    notes_set(fill_cache(fill)->notes, fill->key, fill->is_personal, (Note){0});
+    ClaimOrder order = {CLAIM_TO_FORGET_NOTE, fill->key, .url = buffer_text(&fill->url),
+                        .is_personal = fill->is_personal};
+    if (!fill->is_shared && fleet_is_sharing(fleet))
+        claim_release(claim_start(fleet, &order, NULL));
+}
+
+/* The flight moves to its variant's key. Waiters for other variants can then start theirs at once,
+ * here and across the fleet, while later ones for this variant still find it. */
+static void move_to_variant(Fill *fill, Entry *entry) {
+    Flights *flights = fill->worker->proxy->flights;
+    bool moves = !key_equal(entry->node.key, fill->key);
+    if (!moves && !entry_part(entry, PART_VARY).size)
+        return;
+    if (moves && fill->has_lease)
+        claim_move(fill->claim, entry);
+    pthread_mutex_lock(&flights->lock);
+    cache_list_vary(fill_cache(fill), fill->ask->key, entry);
+    if (moves && fill->flight.is_listed)
+        flights_list(flights, &fill->flight, entry->node.key);
+    pthread_mutex_unlock(&flights->lock);
+    fill->key = entry->node.key;
+}
+
+static void accept_cacheable(Fill *fill, Entry *entry) {
+    purges_admit(fill_cache(fill)->purges, entry, fill->flight.news.tick, fill->checked);
+    if (entry->flags & ENTRY_IS_REUSABLE)
+        forget_note(fill);
+    move_to_variant(fill, entry);
+    if (!(entry->flags & ENTRY_IS_REUSABLE))
+        fill_close(fill, note_for(NOTE_PASS, REASON_NO_CACHE, entry->status, pass_time), false);
+}
+
+static Reason find_refusal(Fill *fill, const Verdict *verdict, const Fields *fields) {
+    int status = verdict->entry->status;
+    /* A failure with a lifetime may be stored, but not over a copy that can still be served. */
+    if (!fill->bypass && status_is_failure(status) &&
+        (verdict->refusal ||
+         cache_may_serve_stale(fill_cache(fill), fill->base, fill->ask->route, clock_now())))
+        return REASON_ORIGIN_ERROR;
+    if (verdict->refusal)
+        return verdict->refusal == REASON_STATUS && !fill->is_shared && fill->note.reason &&
+                       !speaks_for_key(fill, status)
+                   ? fill->note.reason
+                   : verdict->refusal;
+    /* Our variants know only gzip, and this client asked for more. A HEAD has no body to store. */
+    bool has_foreign_coding = fill->ask->route->compress && coding_of(fields) == CODING_OTHER;
+    if (!fill->is_shared && (has_foreign_coding || !speaks_for_key(fill, status))) {
+        if (verdict->entry->flags & ENTRY_IS_REUSABLE && fill->note.reason != REASON_TOO_LARGE)
+            forget_note(fill);
+        return fill->note.reason ? fill->note.reason : REASON_VARY;
+    }
+    return REASON_NONE;
+}
+
+static void publish(Fill *fill, const Verdict *verdict, Reason refusal, int64_t length,
+                    bool is_revalidated) {
+    News *news = flight_edit(&fill->flight);
+    news->state = FLIGHT_ANSWERED;
+    news->entry = verdict->entry;
+    news->source = is_revalidated ? SOURCE_REVALIDATION : SOURCE_ORIGIN;
+    news->refusal = refusal                                    ? refusal
+                    : verdict->entry->standing & STANDING_VOID ? REASON_PURGED
+                                                               : REASON_NONE;
+    news->is_cacheable = !verdict->refusal;
+    news->is_shareable = !refusal && (verdict->entry->flags & ENTRY_IS_REUSABLE);
+    news->is_kept = !refusal;
+    news->is_as_sent = !fill->is_shared && !fill->revalidates;
+    news->upstream_time = clock_now() - fill->fetch.started_at;
+    news->length = length;
+    news->withheld = buffer_text(&fill->withheld);
+    if (is_revalidated)
+        news->body = blob_slice(blob_hold(fill->base->body));
+    flight_publish(&fill->flight);
+}
+
+void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
+    Fill *fill = owner;
+    Time now = clock_now();
+    if (fill->step != FILL_FETCHING)
+        return;
+    fill_purge_after_write(fill, status, fields);
+    bool is_revalidated = status == 304 && fill->revalidates;
+    if (is_revalidated && !intake_merge(fields, fill->base)) {
+        fill_fail(fill, REASON_BAD_RESPONSE);
+        return;
+    }
+    if (is_revalidated) {
+        status = fill->base->status;
+        length = (int64_t)blob_slice(fill->base->body).text.size;
+    }
+    Intake intake = {fill->ask, fill->bypass, status,       fields,
+                     length,    now,          clock_wall(), now - fill->fetch.started_at};
+    Verdict verdict = intake_judge(&intake, &fill->withheld);
+    if (!verdict.entry) {
+        fill_fail(fill, REASON_NO_MEMORY);
+        return;
+    }
+    ranking_raise(fill->worker->proxy->slowest, fill->ask, time_in_seconds(intake.delay), now);
+    Reason refusal = find_refusal(fill, &verdict, fields);
+    bool is_too_large = !refusal && length > fill->ask->route->config->cache.max_object;
+    if (!refusal)
+        accept_cacheable(fill, verdict.entry);
+    else if (speaks_for_key(fill, status) && (verdict.refusal || refusal == REASON_ORIGIN_ERROR))
+        close_unshared(fill, status, refusal);
+    if (status == 101 || media_is_stream(fields))
+        fetch_give_up_slots(&fill->fetch);
+    /* Waiters on other threads must not be told, even briefly, that it is being stored. */
+    flight_set_held(&fill->flight, is_too_large || fill->is_purging);
+    publish(fill, &verdict, refusal, length, is_revalidated);
+    if (is_too_large) {
+        fill_become_stream(fill, REASON_TOO_LARGE);
+        flight_set_held(&fill->flight, false);
+    } else if (refusal) {
+        task_post(&fill->task);
+    }
+}

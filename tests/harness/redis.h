@@ -1,0 +1,33 @@
+/* Real Redis servers, and links to them that a test can break. REDIS_SERVER names another binary,
+ * such as valkey-server. */
+#pragma once
+
+#include "harness/support.h"
+
+typedef struct {
+    pid_t pid;
+    int port;
+    const char *conf;
+} RedisServer;
+
+/* `conf` is lines of redis.conf. The first server started becomes every instance's Redis. */
+RedisServer *redis_start(const char *conf);
+void redis_kill(RedisServer *server);
+/* Starts it again, empty. */
+void redis_resume(RedisServer *server);
+/* The reply to a command, its items joined by line ends. A password of "secret" is given if asked
+ * for. */
+char *redis_say(const RedisServer *server, const char *pattern, ...) PRINTF_LIKE(2);
+/* A number from INFO, such as "connected_clients:". */
+int64_t redis_figure(const RedisServer *server, const char *label);
+
+typedef enum { LINK_UP, LINK_CUT, LINK_SILENT } LinkState;
+
+/* Passes TCP on to a port. Cut, it closes every connection; silent, it swallows every byte. */
+typedef struct {
+    int port, target, listener;
+    _Atomic LinkState state;
+    const char *url;
+} Relay;
+
+Relay *relay_start(const RedisServer *server);

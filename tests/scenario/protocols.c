@@ -1,0 +1,152 @@
+/* TLS and HTTP/2, through clients that we did not write. */
+#include "test.h"
+
+#include "harness/instance.h"
+
+#define CURL "curl -sS --noproxy '*' --max-time 30 "
+
+static const char *tls_conf(int port) {
+    return format("[server]\nlisten_tls = %d\ntls_certificate = a.test.pem, b.test.pem\n"
+                  "tls_key = a.test.key, b.test.key", port);
+}
+
+static int start_with_tls(Instance **corral) {
+    int port = reserve_port();
+    make_certificate("a.test");
+    make_certificate("b.test");
+    *corral = instance_start(tls_conf(port));
+    return port;
+}
+
+static char *curl_tls(int port, const char *host, const char *options) {
+    return run(CURL "--cacert %s.pem --resolve %s:%d:127.0.0.1 %s https://%s:%d/", host, host, port,
+               options, host, port).output;
+}
+
+TEST(sni_picks_the_certificate_and_alpn_the_protocol) {
+    Instance *corral;
+    origin_answers(.headers = CACHEABLE);
+    int port = start_with_tls(&corral);
+    ck_assert_str_eq(curl_tls(port, "a.test", "-w %{http_version}"), "1:2");
+    ck_assert_str_eq(curl_tls(port, "b.test", "-w %{http_version}"), "1:2");
+    ck_assert_str_eq(curl_tls(port, "b.test", "--http1.1 --tls-max 1.2 -w %{http_version}"), "1:1.1");
+    ck_assert_int_eq(get(&(Instance){.port = port}, "/").status, 0);
+}
+
+TEST(certificates_reload_and_sessions_resume_across_it) {
+    Instance *corral;
+    int port = start_with_tls(&corral);
+    const char *client = format("printf 'GET / HTTP/1.0\\r\\n\\r\\n' | openssl s_client -ign_eof -connect 127.0.0.1:%d", port);
+    assert_has(run("%s -sess_out session", client).output, "New, TLSv1.3");
+    make_certificate("b.test");
+    instance_reload(corral, tls_conf(port));
+    assert_has(run("%s -sess_in session", client).output, "Reused, TLSv1.3");
+    ck_assert_str_eq(curl_tls(port, "b.test", ""), "3:");
+    write_file("b.test.key", "nonsense");
+    instance_reload(corral, tls_conf(port));
+    assert_has(instance_log(corral), "b.test.key: not");
+    ck_assert_str_eq(curl_tls(port, "b.test", ""), "4:");
+}
+
+TEST_EACH(long_bodies_cross_tls_both_ways, 2) {
+    Instance *corral;
+    const char *version = which ? "--http2" : "--http1.1";
+    int port = start_with_tls(&corral);
+    origin_answers(.size = 20 << 20, .is_chunked = true);
+    curl_tls(port, "a.test", format("%s -o body", version));
+    origin_answers(.body = "taken");
+    ck_assert_str_eq(curl_tls(port, "a.test", format("%s --data-binary @body", version)), "taken");
+    assert_pattern(origin_saw(), 20 << 20);
+}
+
+TEST(fifty_streams_on_one_connection_make_one_fetch) {
+    origin_answers(.headers = CACHEABLE, .size = 100000);
+    Instance *corral = instance_start("");
+    origin_hold(HOLD_HEAD);
+    pid_t client = spawn("h2load.out", format("h2load -n 50 -m 50 -c 1 http://127.0.0.1:%d/", corral->port));
+    AWAIT(metric(corral, "waiting_clients") == 50);
+    ck_assert_int_eq(metric(corral, "client_connections "), 1);
+    origin_release();
+    reap(client, 0);
+    assert_has(read_file("h2load.out"), "50 succeeded");
+    assert_has(read_file("h2load.out"), "(5000000) data");
+    assert_fetches(1);
+}
+
+TEST(http2_carries_cookies_trailers_small_windows_and_cuts) {
+    Instance *corral = instance_start("");
+    const char *client = format("nghttp http://127.0.0.1:%d/", corral->port);
+    ck_assert_str_eq(run("%s -H 'cookie: a=1' -H 'cookie: b=2'", client).output, "1:a=1; b=2");
+    origin_answers(.raw = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n");
+    assert_has(run("%s -v", client).output, "x-sum: 7");
+    origin_answers(.size = 1 << 20);
+    ck_assert_str_eq(run("%s -w 10 -W 12 | wc -c", client).output, "1048576\n");
+    origin_answers(.size = 1 << 20, .is_cut = true, .is_chunked = true);
+    const char *cut = run("%s -vn", client).output;
+    ck_assert(strstr(cut, "INTERNAL_ERROR") || strstr(cut, ":status: 502"));
+    const char *big = format("-H 'x-big: %s'", repeated("a", 2000));
+    assert_has(run("%s -vn %s", client, repeated(format("%s ", big), 20)).output, ":status: ");
+    ck_assert_int_eq(origin_count(), 5);
+}
+
+static Wire *open_http2(const Instance *corral) {
+    Wire *wire = wire_open(corral->port);
+    wire_write(wire, TEXT("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"));
+    return wire;
+}
+
+static void send_frame(Wire *wire, char type, char flags, int stream, Text payload) {
+    char head[] = {0, (char)(payload.size >> 8), (char)payload.size, type, flags, 0, (char)(stream >> 16), (char)(stream >> 8), (char)stream};
+    wire_write(wire, (Text){head, sizeof head});
+    wire_write(wire, payload);
+}
+
+/* GET http://a/, in HPACK. */
+#define GET_ROOT TEXT("\x82\x86\x84\x01\x01\x61")
+
+TEST(http2_bounds_its_streams) {
+    Instance *corral = instance_start("");
+    origin_hold(HOLD_HEAD);
+    Wire *wire = open_http2(corral);
+    for (int i = 0; i < 200; i++)
+        send_frame(wire, 1, 5, 2 * i + 1, GET_ROOT);
+    send_frame(wire, 6, 0, 0, TEXT("barrier!"));
+    for (Text got; !(got = wire_take(wire, SIZE_MAX), memmem(got.at, got.size, "barrier!", 8));)
+        ck_assert(got.size);
+    ck_assert_int_eq(metric(corral, "waiting_clients"), 128);
+    wire_reset(wire);
+}
+
+TEST_EACH(http2_ends_a_flood_of_resets_or_of_headers, 2) {
+    Instance *corral = instance_start("");
+    origin_hold(HOLD_HEAD);
+    Wire *wire = open_http2(corral);
+    if (which)
+        send_frame(wire, 1, 1, 1, GET_ROOT);
+    for (int i = 0; i < 3000 && !which; i++) {
+        send_frame(wire, 1, 5, 2 * i + 1, GET_ROOT);
+        send_frame(wire, 3, 0, 2 * i + 1, TEXT("\0\0\0\x08"));
+    }
+    for (int i = 0; i < 100 && which; i++)
+        send_frame(wire, 9, 0, 1, text_of(repeated("\x90", 16000)));
+    while (wire_take(wire, SIZE_MAX).size)
+        continue;
+    wire_close(wire);
+    ck_assert_int_lt(metric(corral, "requests_total"), 1100);
+}
+
+TEST(listeners_may_be_several_ipv6_and_unix) {
+    int port = reserve_port();
+    bool has_ipv6 = strstr(read_file("/proc/net/if_inet6"), " lo");
+    write_file("many.conf", format("[server]\nlisten = 127.0.0.1:%d, unix:front.sock\n%s\n[admin]\nlisten = unix:admin.sock\n"
+                                   "[upstream api]\nurl = http://127.0.0.1:%d",
+                                   port, has_ipv6 ? format("listen = [::1]:%d", port) : "", origin_port()));
+    pid_t pid = spawn("many.log", format("exec %s -c many.conf", binary_path()));
+    AWAIT(strstr(read_file("many.log"), "is ready"));
+    assert_body(get(&(Instance){.port = port}, "/"), "1:");
+    ck_assert_str_eq(run(CURL "--unix-socket front.sock http://a/").output, "2:");
+    if (has_ipv6)
+        ck_assert_str_eq(run(CURL "'http://[::1]:%d/'", port).output, "3:");
+    ck_assert_str_eq(run("%s purge -c many.conf --all", binary_path()).output, "purged\n");
+    ck_assert_int_eq(reap(pid, SIGTERM), 0);
+}

@@ -1,0 +1,213 @@
+/* Route options, and what the cache answers by itself. */
+#include "test.h"
+
+#include "harness/instance.h"
+
+#define GZIP "Accept-Encoding: br, gzip\r\n"
+#define JSON "Content-Type: application/json\r\n"
+
+TEST(conditionals_head_and_ranges_are_answered_from_the_cache) {
+    origin_answers(.headers = CACHEABLE "ETag: \"a\"\r\nLast-Modified: Tue, 01 Jan 2019 00:00:00 GMT\r\n",
+                   .body = "0123456789");
+    Instance *corral = instance_start("");
+    ck_assert_str_eq(header(wire_read_head(begin(corral, "HEAD /", "", NULL)), "Content-Length"), "10");
+    assert_body(get(corral, "/"), "0123456789");
+    assert_status(get_with(corral, "/", "If-None-Match: \"b\", W/\"a\"\r\n"), 304);
+    assert_status(get_with(corral, "/", "If-Modified-Since: Wed, 02 Jan 2019 00:00:00 GMT\r\n"), 304);
+    Message part = get_with(corral, "/", "Range: bytes=-3\r\nIf-Range: \"a\"\r\n");
+    ck_assert_str_eq(part.body, "789");
+    ck_assert_str_eq(header(part, "Content-Range"), "bytes 7-9/10");
+    assert_body(get_with(corral, "/", "Range: bytes=-3\r\nIf-Range: \"b\"\r\n"), "0123456789");
+    assert_status(get_with(corral, "/", "Range: bytes=10-\r\n"), 416);
+    assert_status(get_with(corral, "/other", "Cache-Control: only-if-cached\r\n"), 504);
+    assert_fetches(1);
+}
+
+TEST(a_passed_key_sends_its_range_to_the_origin) {
+    origin_answers(.headers = "Cache-Control: no-store\r\n");
+    Instance *corral = instance_start("");
+    get(corral, "/");
+    get_with(corral, "/", "Range: bytes=1-2\r\n");
+    ck_assert_str_eq(header(origin_saw(), "Range"), "bytes=1-2");
+}
+
+TEST(query_options_shape_both_the_key_and_the_fetch) {
+    Instance *corral = instance_start("ttl = 1m\nsort_query = on\ndrop_query = utm_*\n"
+                                      "[route /kept]\nttl = 1m\nkeep_query = id");
+    assert_body(get(corral, "/a?b=2&utm_source=x&a=1"), "1:");
+    assert_has(origin_saw().head, "GET /a?a=1&b=2 ");
+    assert_body(get(corral, "/a?a=1&b=2&utm_term=y"), "1:");
+    assert_body(get(corral, "/kept?x=1&id=7"), "2:");
+    assert_has(origin_saw().head, "GET /kept?id=7 ");
+    purge_everywhere(corral, NULL, "{\"urls\": [\"/a?b=2&a=1\"]}");
+    assert_body(get(corral, "/a?a=1&b=2"), "3:");
+}
+
+TEST(headers_are_set_and_removed_both_ways) {
+    origin_answers(.headers = CACHEABLE "Server: old\r\nX-Mode: theirs\r\n");
+    Instance *corral = instance_with(
+        .prelude = "export API_KEY=s3cret",
+        .conf = "set_request_header = X-Api-Key: ${API_KEY}\nremove_request_headers = Cookie\n"
+                "set_response_header = X-Mode: ours\nremove_response_headers = Server");
+    for (int i = 0; i < 2; i++) {
+        Message answer = get_with(corral, "/", "Cookie: a\r\nX-Api-Key: mine\r\n");
+        assert_body(answer, "1:");
+        assert_lacks(answer.head, "Server");
+        assert_lacks(answer.head, "theirs");
+        assert_has(answer.head, "X-Mode: ours");
+    }
+    ck_assert_str_eq(header(origin_saw(), "X-Api-Key"), "s3cret");
+}
+
+TEST(a_route_may_overrule_a_frameworks_defaults) {
+    origin_answers(.headers = "Cache-Control: no-cache, private\r\nSet-Cookie: id=1\r\n");
+    Instance *corral = instance_start("ttl = 1m\nignore_cache_control = on\n[route /both]\nttl = 1m\n"
+                                      "ignore_cache_control = on\nstrip_set_cookie = on");
+    assert_cache_status(get(corral, "/"), "detail=set-cookie");
+    assert_lacks(get(corral, "/both").head, "Set-Cookie");
+    assert_body(get(corral, "/both"), "2:");
+    assert_has(ask(corral, "POST /both", "", "").head, "Set-Cookie");
+}
+
+TEST(not_found_has_a_lifetime_of_its_own) {
+    origin_answers(.status = 404);
+    Instance *corral = instance_start("ttl = 1m\n[route /kept]\nnot_found_ttl = 1m");
+    assert_cache_status(get(corral, "/"), "detail=status");
+    get(corral, "/kept");
+    assert_cache_status(get(corral, "/kept"), "hit");
+}
+
+TEST(routes_pick_by_host_and_longest_prefix) {
+    origin_answers(.headers = CACHEABLE);
+    Instance *corral = instance_start("[route /api/]\nstrip_prefix = on\n[route /api/live]\nbypass = on\n"
+                                      "[route shop.test/]\npass_host = on");
+    get(corral, "/api/a?b");
+    assert_has(origin_saw().head, "GET /a?b ");
+    assert_cache_status(get(corral, "/api/live/1"), "fwd=bypass");
+    assert_body(get_with(corral, "/api/a?b", "Host: other.test\r\n"), "1:");
+    assert_body(get_with(corral, "/api/a?b", "Host: Shop.test:81\r\n"), "3:");
+    ck_assert_str_eq(header(origin_saw(), "Host"), "shop.test:81");
+    assert_body(get_with(corral, "/api/a?b", "Host: shop.test:82\r\n"), "4:");
+}
+
+TEST(a_route_may_let_clients_force_a_revalidation) {
+    origin_answers(.headers = CACHEABLE);
+    Instance *corral = instance_start("allow_client_no_cache = on");
+    get(corral, "/");
+    assert_body(get_with(corral, "/", "Cache-Control: no-cache\r\n"), "2:");
+    assert_body(get(corral, "/"), "2:");
+}
+
+TEST(a_cached_post_is_keyed_by_body_and_type_and_is_no_write) {
+    origin_answers(.headers = CACHEABLE);
+    Instance *corral = instance_start("methods = GET, POST");
+    get(corral, "/");
+    assert_body(ask(corral, "POST /", JSON, "{}"), "2:{}");
+    assert_body(ask(corral, "POST /", "Content-Type: text/plain\r\n", "{}"), "3:{}");
+    Wire *wire = begin(corral, "POST /", JSON "Transfer-Encoding: chunked\r\n", NULL);
+    wire_send(wire, "1\r\n{\r\n1\r\n}\r\n0\r\n\r\n");
+    assert_body(wire_finish(wire), "2:{}");
+    assert_body(get(corral, "/"), "1:");
+}
+
+static char *unzipped(Message message) {
+    FILE *file = fopen("body.gz", "we");
+    fwrite(message.body, 1, message.size, file);
+    fclose(file);
+    return run("gzip -dc body.gz").output;
+}
+
+TEST_EACH(one_fetch_serves_gzip_and_plain_clients, 4) {
+    const char *text = repeated("some words ", which / 2 ? 100000 : 100);
+    origin_answers(.headers = CACHEABLE JSON "ETag: \"a\"\r\n", .body = text, .is_gzip = which % 2);
+    Instance *corral = instance_start("");
+    Herd zipped = herd_gather(ALONE(corral), 1, "/", GZIP);
+    Message plain = herd_finish(herd_gather(ALONE(corral), 1, "/", ""))[0];
+    herd_finish(zipped);
+    assert_body(plain, text);
+    assert_lacks(plain.head, "Content-Encoding");
+    Message gzip;
+    AWAIT(*header(gzip = get_with(corral, "/", GZIP), "Content-Encoding"));
+    ck_assert(strcmp(unzipped(gzip), text) == 0);
+    ck_assert_str_ne(header(gzip, "ETag"), header(plain, "ETag"));
+    ck_assert_str_eq(header(gzip, "Vary"), "Accept-Encoding");
+    ck_assert_str_eq(header(plain, "Vary"), "Accept-Encoding");
+    assert_status(get_with(corral, "/", format(GZIP "If-None-Match: %s\r\n", header(gzip, "ETag"))), 304);
+    assert_status(get_with(corral, "/", format("If-None-Match: %s\r\n", header(plain, "ETag"))), 304);
+    assert_fetches(1);
+}
+
+TEST(no_transform_and_unknown_codings_are_left_alone) {
+    Instance *corral = instance_start("");
+    origin_answers(.headers = "Cache-Control: max-age=60, no-transform\r\n" JSON, .size = 5000);
+    get_with(corral, "/fixed", GZIP);
+    assert_pattern(get_with(corral, "/fixed", GZIP), 5000);
+    origin_answers(.headers = CACHEABLE JSON "Content-Encoding: br\r\n", .size = 5000);
+    get_with(corral, "/br", GZIP);
+    assert_pattern(get_with(corral, "/br", GZIP), 5000);
+    assert_fetches(2);
+}
+
+static bool zip_if_asked(Exchange *exchange, Reply *reply) {
+    reply->is_gzip = strstr(header(exchange->request, "Accept-Encoding"), "gzip");
+    return true;
+}
+
+TEST(decompression_is_bounded) {
+    const char *text = repeated("0", 3 << 20);
+    origin_answers(.headers = CACHEABLE, .body = text, .script = zip_if_asked);
+    Instance *corral = instance_start("[cache]\nmax_object = 1MB");
+    get_with(corral, "/", GZIP);
+    assert_body(get(corral, "/"), text);
+    ck_assert_int_lt(metric(corral, "cache_stored_bytes"), 1 << 20);
+}
+
+/* The worked files of conf/, with the tests' origin as their upstream. */
+static Instance *start_worked(const char *name) {
+    return instance_with(.conf = read_file(format("%s/conf/%s.conf", project, name)),
+                         .prelude = "export RATES_API_KEY=s3cret");
+}
+
+TEST(the_catalogue_conf_shares_pages_and_keeps_carts_apart) {
+    Instance *corral = start_worked("catalogue");
+    AWAIT(metric(corral, "cache_entries") == 1);
+    assert_cache_status(get(corral, "/products/trending"), "hit");
+    assert_body(get_with(corral, "/products/1?utm_source=a", "Cookie: _ga=1\r\n"), "2:");
+    assert_body(get_with(corral, "/products/1", "Cookie: id=ann\r\n"), "2:");
+    assert_body(get_with(corral, "/cart", "Cookie: id=ann\r\n"), "3:id=ann");
+    assert_body(get_with(corral, "/cart", "Cookie: id=bob\r\n"), "4:id=bob");
+}
+
+TEST(the_per_user_conf_gives_each_token_its_own_entries) {
+    Instance *corral = start_worked("per-user");
+    for (int i = 0; i < 2; i++) {
+        assert_body(get_with(corral, "/api/me", "Authorization: ann\r\n"), "1:ann");
+        assert_body(get_with(corral, "/api/me", "Authorization: bob\r\n"), "2:bob");
+    }
+    ask(corral, "PUT /api/me", "Authorization: ann\r\n", "");
+    assert_body(get_with(corral, "/api/me", "Authorization: ann\r\n"), "4:ann");
+}
+
+TEST(the_graphql_conf_caches_queries_and_nothing_else) {
+    static const char *const passed[] = {
+        "{\"query\": \"mutation { a }\"}",
+        "{\"query\": \"query A { a } mutation B { b }\", \"operationName\": \"B\"}",
+        "{\"extensions\": {\"persistedQuery\": {\"sha256Hash\": \"00\"}}}",
+        "[{\"query\": \"{ a }\"}]",
+    };
+    Instance *corral = start_worked("graphql");
+    for (size_t i = 0; i < 2 * COUNT(passed); i++) {
+        ask(corral, "POST /graphql", JSON, "{\"query\": \"{ a }\"}");
+        assert_cache_status(ask(corral, "POST /graphql", JSON, passed[i / 2]), "detail=not-a-query");
+    }
+    assert_fetches(1 + 2 * (int)COUNT(passed));
+}
+
+TEST(the_third_party_conf_adds_the_key_and_spares_the_quota) {
+    origin_answers(.headers = "Cache-Control: no-store\r\nSet-Cookie: id=1\r\n");
+    Instance *corral = start_worked("third-party");
+    assert_body(get(corral, "/rates/latest?b=1&a=2"), "1:Bearer s3cret");
+    assert_has(origin_saw().head, "GET /latest?a=2&b=1 ");
+    assert_cache_status(get(corral, "/rates/latest?a=2&b=1"), "hit");
+    ck_assert_int_eq(metric(corral, "upstream_slots"), 4);
+}
