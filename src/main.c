@@ -28,9 +28,12 @@ static const char usage[] =
     "  -h              print this help\n";
 
 static const Override setting_flags[] = {
-    {"--upstream", "upstream default", "url"}, {"--listen", "server", "listen"},
-    {"--admin", "admin", "listen"},            {"--redis", "redis", "url"},
-    {"--workers", "server", "workers"},        {"--ttl", "route /", "ttl"},
+    {"--upstream", "upstream default", "url"},
+    {"--listen", "server", "listen"},
+    {"--admin", "admin", "listen"},
+    {"--redis", "redis", "url"},
+    {"--workers", "server", "workers"},
+    {"--ttl", "route /", "ttl"},
 };
 
 typedef struct {

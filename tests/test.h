@@ -33,23 +33,23 @@ void runner_add(const TTest *test, int count);
 /* A whole 200 with this body. */
 #define assert_body(message, expected) \
     do { \
-        Message got = (message); \
-        REQUIRE(got.status == 200 && got.is_whole && strcmp(got.body, expected) == 0, \
-                "expected \"%.200s\", and got: %s%.200s", expected, got.head, got.body); \
+        Message checked = (message); \
+        REQUIRE(checked.status == 200 && checked.is_whole && strcmp(checked.body, expected) == 0, \
+                "expected \"%.200s\", and got: %s%.200s", expected, checked.head, checked.body); \
     } while (0)
 
 #define assert_status(message, expected) \
     do { \
-        Message got = (message); \
-        REQUIRE(got.status == (expected), "expected %d, and got: %s%.200s", expected, got.head, \
-                got.body); \
+        Message checked = (message); \
+        REQUIRE(checked.status == (expected), "expected %d, and got: %s%.200s", expected, \
+                checked.head, checked.body); \
     } while (0)
 
 #define assert_pattern(message, bytes) \
     do { \
-        Message got = (message); \
-        REQUIRE(got.is_whole && got.is_pattern && got.size == (size_t)(bytes), \
-                "the body is wrong, after %zu bytes: %s", got.size, got.head); \
+        Message checked = (message); \
+        REQUIRE(checked.is_whole &&checked.is_pattern &&checked.size == (size_t)(bytes), \
+                "the body is wrong, after %zu bytes: %s", checked.size, checked.head); \
     } while (0)
 
 #define assert_cache_status(message, part) assert_has(header(message, "Cache-Status"), part)

@@ -73,8 +73,8 @@ static bool is_plainly_local(const Request *request) {
     Text host;
     int port;
     bool is_unix = IN6_IS_ADDR_UNSPECIFIED(&request->peer);
-    bool is_ours = !request->host.size ||
-                   (host_split(request->host, &host, &port) && host_is_loopback(host));
+    bool is_ours =
+        !request->host.size || (host_split(request->host, &host, &port) && host_is_loopback(host));
     return (is_unix || is_ours) && !fields_get_named(&request->fields, TEXT("via")).size &&
            !(request->fields.present &
              (FIELD_BIT(FORWARDED) | FIELD_BIT(X_FORWARDED_FOR) | FIELD_BIT(CLIENT_ADDRESS)));

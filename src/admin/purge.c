@@ -30,8 +30,10 @@ static bool check_members(json_t *body, Buffer *fault) {
         for (size_t i = 0; i < COUNT(kinds); i++)
             is_list |= strcmp(name, kinds[i].name) == 0;
         if (!is_switch && !is_list)
-            buffer_format(fault, "unknown member \"%.40s\"; there are urls, tags, prefixes, all "
-                                 "and soft", name);
+            buffer_format(fault,
+                          "unknown member \"%.40s\"; there are urls, tags, prefixes, all "
+                          "and soft",
+                          name);
         else if (is_switch ? !json_is_boolean(value) : !json_is_array(value))
             buffer_format(fault, "\"%s\" must be %s", name,
                           is_switch ? "true or false" : "an array of strings");
@@ -70,8 +72,9 @@ static void on_purged(void *owner) {
     size_t count = json_is_true(json_object_get(call->json, "all"));
     for (size_t i = 0; i < COUNT(kinds); i++)
         count += json_array_size(json_object_get(call->json, kinds[i].name));
-    call_send_json(call, call->order.is_logged ? 200 : 202,
-                   json_pack("{s:i, s:b}", "purged", (int)count, "pending", !call->order.is_logged));
+    call_send_json(
+        call, call->order.is_logged ? 200 : 202,
+        json_pack("{s:i, s:b}", "purged", (int)count, "pending", !call->order.is_logged));
 }
 
 void answer_purge(AdminCall *call) {

@@ -44,9 +44,9 @@ static json_t *reasons_json(const Proxy *proxy) {
     for (Reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
         json_int_t count = states_count_reason(proxy, reason);
         if (count)
-            json_array_append_new(reasons,
-                                  json_pack("{s:s, s:I, s:s}", "name", reason_info[reason].name,
-                                            "count", count, "meaning", reason_info[reason].meaning));
+            json_array_append_new(reasons, json_pack("{s:s, s:I, s:s}", "name",
+                                                     reason_info[reason].name, "count", count,
+                                                     "meaning", reason_info[reason].meaning));
     }
     return reasons;
 }
@@ -79,14 +79,13 @@ static json_t *fleet_json(Fleet *fleet) {
 void answer_status(AdminCall *call) {
     const Admin *admin = call->admin;
     Proxy *proxy = admin->proxy;
-    json_t *status =
-        json_pack("{s:s, s:o, s:f, s:I, s:I, s:I, s:I, s:I}", "version", CORRAL_VERSION, "instance",
-                  json_of_text(admin->name), "uptime",
-                  time_in_seconds(clock_now() - admin->started_at), "waiting",
-                  (json_int_t)metric_read(METRIC_WAITING), "connections",
-                  (json_int_t)metric_read(METRIC_CONNECTIONS), "entries",
-                  (json_int_t)metric_read(METRIC_STORE_ENTRIES), "memory_used",
-                  (json_int_t)counted_total(), "memory", (json_int_t)admin->config->cache.memory);
+    json_t *status = json_pack(
+        "{s:s, s:o, s:f, s:I, s:I, s:I, s:I, s:I}", "version", CORRAL_VERSION, "instance",
+        json_of_text(admin->name), "uptime", time_in_seconds(clock_now() - admin->started_at),
+        "waiting", (json_int_t)metric_read(METRIC_WAITING), "connections",
+        (json_int_t)metric_read(METRIC_CONNECTIONS), "entries",
+        (json_int_t)metric_read(METRIC_STORE_ENTRIES), "memory_used", (json_int_t)counted_total(),
+        "memory", (json_int_t)admin->config->cache.memory);
     json_object_set_new(status, "outcomes", outcomes_json(admin));
     json_object_set_new(status, "upstreams", upstreams_json(admin));
     json_object_set_new(status, "fleet", fleet_json(proxy->fleet));

@@ -17,7 +17,8 @@ static int64_t add_urls(const Admin *admin, const json_t *urls) {
         buffer_add(&lines, is_one_line ? url : TEXT("?"));
         buffer_add_char(&lines, '\n');
     }
-    int64_t fault = lines.failed ? -1 : warmer_add(admin->proxy, admin->config, buffer_text(&lines));
+    int64_t fault =
+        lines.failed ? -1 : warmer_add(admin->proxy, admin->config, buffer_text(&lines));
     buffer_free(&lines);
     return fault;
 }

@@ -2,6 +2,7 @@
 
 #include "base/grace.h"
 #include "cache/key.h"
+#include "cache/languages.h"
 
 #include <stdlib.h>
 
@@ -69,7 +70,7 @@ static Use use_of(const Lookup *lookup, unsigned standing, Time now, Time rechec
 Lookup cache_lookup(Cache *cache, const Ask *ask, Time now, Time recheck_within) {
     Lookup lookup = {.key = ask->key, .occupant = store_find(cache->store, ask->key)};
     Text vary = TEXT("");
-    if (lookup.occupant && (lookup.occupant->flags & ENTRY_LISTS_VARY)) {
+    if (lookup.occupant && (lookup.occupant->flags & ENTRY_IS_SIGNPOST)) {
         store_touch(lookup.occupant);
         vary = entry_part(lookup.occupant, PART_VARY);
         lookup.has_variants = true;
@@ -78,16 +79,20 @@ Lookup cache_lookup(Cache *cache, const Ask *ask, Time now, Time recheck_within)
     }
     lookup.is_personal = ask_is_personal(ask, vary);
     Entry *entry = lookup.occupant;
-    if (!entry || (entry->flags & ENTRY_LISTS_VARY))
+    if (!entry && vary.size)
+        entry = languages_find(cache->store, ask, vary);
+    if (!entry || (entry->flags & ENTRY_IS_SIGNPOST))
         return lookup;
     unsigned standing = purges_standing(cache->purges, entry);
     lookup.is_for_others = !credentials_allow(entry, ask);
     if ((standing & STANDING_VOID) || lookup.is_for_others)
         return lookup;
-    lookup.entry = entry;
-    lookup.life = entry_life(entry, ask->route);
-    lookup.use = use_of(&lookup, standing, now, recheck_within);
-    return lookup;
+    Lookup found = lookup;
+    found.entry = entry;
+    found.life = entry_life(entry, ask->route);
+    found.use = use_of(&found, standing, now, recheck_within);
+    /* Another request's variant is only borrowed, and is not this one's to revalidate. */
+    return entry == lookup.occupant || found.use == USE_FRESH ? found : lookup;
 }
 
 bool cache_may_serve_stale(Cache *cache, Entry *entry, const Route *route, Time now) {
@@ -98,17 +103,18 @@ bool cache_may_serve_stale(Cache *cache, Entry *entry, const Route *route, Time 
            now < entry_life(entry, route).if_error;
 }
 
-void cache_list_vary(Cache *cache, Key key, const Entry *variant) {
+void cache_list_vary(Cache *cache, const Ask *ask, const Entry *variant) {
     Text vary = entry_part(variant, PART_VARY);
     if (!vary.size)
         return;
+    languages_note(cache->store, ask, variant);
     grace_enter();
-    const Entry *old = store_find(cache->store, key);
-    bool is_covered = old && (old->flags & ENTRY_LISTS_VARY) &&
+    const Entry *old = store_find(cache->store, ask->key);
+    bool is_covered = old && (old->flags & ENTRY_IS_SIGNPOST) &&
                       text_equal(entry_part(old, PART_VARY), vary) &&
                       old->expires >= entry_useful_until(variant);
     grace_leave();
-    Entry *list = is_covered ? NULL : entry_new_vary_list(key, variant);
+    Entry *list = is_covered ? NULL : entry_new_signpost(ask->key, vary, variant);
     if (list)
         store_put(cache->store, list);
     entry_release(list);

@@ -30,7 +30,7 @@ typedef enum {
 typedef struct {
     Key key;         /* where this request's answer is or belongs */
     Entry *occupant; /* whatever is stored there */
-    Entry *entry;    /* the occupant, if this request may see it at all */
+    Entry *entry;    /* the entry that this request may see, if any */
     Use use;
     Life life;
     bool has_variants;
@@ -45,7 +45,7 @@ bool cache_entry_suits(const Entry *entry, const Ask *ask);
 bool cache_may_serve_stale(Cache *cache, Entry *entry, const Route *route, Time now);
 
 /* Lists the names that `variant` varies on under the ask's own key, if there are any. */
-void cache_list_vary(Cache *cache, Key key, const Entry *variant);
+void cache_list_vary(Cache *cache, const Ask *ask, const Entry *variant);
 /* Stores an entry unless it has been purged. */
 bool cache_put(Cache *cache, Entry *entry);
 /* Applies a list of purges, after writing it to the journal. See purges_apply. */

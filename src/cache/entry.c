@@ -20,11 +20,11 @@ Entry *entry_new(const Text parts[PART_COUNT]) {
     return entry;
 }
 
-Entry *entry_new_vary_list(Key key, const Entry *variant) {
-    Entry *entry = entry_new((Text[PART_COUNT]){[PART_VARY] = entry_part(variant, PART_VARY)});
+Entry *entry_new_signpost(Key key, Text text, const Entry *variant) {
+    Entry *entry = entry_new((Text[PART_COUNT]){[PART_VARY] = text});
     if (entry) {
         entry->node.key = key;
-        entry->flags = ENTRY_LISTS_VARY | (variant->flags & ENTRY_HAS_VALIDATOR);
+        entry->flags = ENTRY_IS_SIGNPOST | (variant->flags & ENTRY_HAS_VALIDATOR);
         entry->born = variant->born;
         entry->expires = entry_useful_until(variant);
     }

@@ -11,7 +11,7 @@
 
 /* These and the standings are in Redis and in snapshots: add to them, but never renumber. */
 enum {
-    ENTRY_LISTS_VARY = 1, /* no response: it names the fields that pick among a key's variants */
+    ENTRY_IS_SIGNPOST = 1, /* no response, but the way to a key's variants */
     ENTRY_IS_PUBLIC = 2,
     ENTRY_HAS_TAGS = 4,
     ENTRY_HAS_VALIDATOR = 8,
@@ -70,8 +70,8 @@ typedef struct {
 } Entry;
 
 Entry *entry_new(const Text parts[PART_COUNT]);
-/* The record that lists `vary` under `key`, for as long as `variant` is of use. */
-Entry *entry_new_vary_list(Key key, const Entry *variant);
+/* A signpost with `text` as its PART_VARY, which lasts as long as `variant` is of use. */
+Entry *entry_new_signpost(Key key, Text text, const Entry *variant);
 /* Both accept NULL. */
 Entry *entry_hold(Entry *entry);
 void entry_release(Entry *entry);

@@ -175,9 +175,11 @@ static bool is_replaced(const Fields *fields, size_t count, Text name) {
 
 bool intake_merge(Fields *fields, const Entry *stored) {
     Text block = entry_block(stored);
-    /* The stored bytes are what they were, whatever the 304 says of their coding. */
+    /* The stored bytes are what they were, whatever the 304 says of them. */
     fields_remove_hop_by_hop(fields);
-    fields_remove(fields, FIELD_BIT(CONTENT_ENCODING));
+    fields_remove(fields, FIELD_BIT(CONTENT_ENCODING) | FIELD_BIT(CONTENT_RANGE) |
+                              FIELD_BIT(DIGEST) |
+                              (block_get(block, TEXT("etag")).size ? FIELD_BIT(ETAG) : 0));
     size_t count = fields->count;
     /* The old Date would make the refreshed entry as old as before. */
     for (Text name, value; block_next(&block, &name, &value);)

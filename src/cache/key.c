@@ -135,7 +135,7 @@ static void add_keyed_fields(Digest *digest, const Ask *ask, bool has_body) {
         add_keyed_field(digest, route, sorted[i], has_body);
 }
 
-enum { KEY_OF_ASK, KEY_OF_VARIANT };
+enum { KEY_OF_ASK, KEY_OF_VARIANT, KEY_OF_LANGUAGE };
 
 void ask_make_key(Ask *ask) {
     const Request *request = &ask->request;
@@ -199,17 +199,28 @@ static void add_varied_field(Digest *digest, const Ask *ask, Text name) {
     digest_add_number(digest, is_present);
 }
 
-Key ask_variant_key(const Ask *ask, Text vary) {
-    if (!vary.size)
-        return ask->key;
+static Key key_of_variant(const Ask *ask, Text vary, Text language) {
     Digest digest;
     digest_start(&digest);
     digest_add_key(&digest, ask->key);
-    digest_add_number(&digest, KEY_OF_VARIANT);
+    digest_add_number(&digest, language.size ? KEY_OF_LANGUAGE : KEY_OF_VARIANT);
     digest_add(&digest, vary);
-    while (vary.size)
-        add_varied_field(&digest, ask, text_cut(&vary, ','));
+    while (vary.size) {
+        Text name = text_cut(&vary, ',');
+        if (language.size && text_equal(name, TEXT("accept-language")))
+            add_lower(&digest, language);
+        else
+            add_varied_field(&digest, ask, name);
+    }
     return digest_finish(&digest);
+}
+
+Key ask_variant_key(const Ask *ask, Text vary) {
+    return vary.size ? key_of_variant(ask, vary, TEXT("")) : ask->key;
+}
+
+Key ask_language_key(const Ask *ask, Text vary, Text language) {
+    return key_of_variant(ask, vary, language);
 }
 
 bool vary_add_names(Buffer *vary, const Fields *response, bool ignore_encoding) {

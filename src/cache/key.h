@@ -17,6 +17,8 @@ bool ask_is_personal(const Ask *ask, Text vary);
 /* Needs the whole body, if the method is keyed by it. */
 void ask_make_key(Ask *ask);
 Key ask_variant_key(const Ask *ask, Text vary);
+/* Where to find the variant that differs from the ask's own only by being in `language`. */
+Key ask_language_key(const Ask *ask, Text vary, Text language);
 
 /* Lists the names that a response varies on. False if no later request could match it. */
 bool vary_add_names(Buffer *vary, const Fields *response, bool ignore_encoding);

@@ -190,7 +190,7 @@ void purges_admit(Purges *purges, Entry *entry, uint64_t began, uint64_t checked
 
 unsigned purges_standing(Purges *purges, Entry *entry) {
     uint64_t checked = entry->checked;
-    if (checked != purges->tick && !(entry->flags & ENTRY_LISTS_VARY))
+    if (checked != purges->tick && !(entry->flags & ENTRY_IS_SIGNPOST))
         purges_admit(purges, entry, checked, checked);
     return entry->standing;
 }

@@ -81,7 +81,7 @@ static bool read_numbers(Entry *entry, Text rest, Time written) {
         return false;
     entry->born = written - age;
     entry->expires = entry->born + lifetime;
-    return (entry->flags & ENTRY_LISTS_VARY) || (entry->status >= 200 && entry->status <= 999);
+    return (entry->flags & ENTRY_IS_SIGNPOST) || (entry->status >= 200 && entry->status <= 999);
 }
 
 Entry *record_read(Text record, Time written, Text url) {

@@ -114,12 +114,13 @@ static void apply_override(Loader *loader, const Override *override) {
 
 Config *config_parse(const ConfigSource *source, Text content, Buffer *errors) {
     Config *config = calloc(1, sizeof *config);
-    if (!config) {
+    Loader loader = {.config = config, .errors = errors, .only_admin = source->only_admin};
+    if (!config || !table_init(&loader.sections)) {
         buffer_add(errors, TEXT("out of memory\n"));
+        free(config);
         return NULL;
     }
     config->holders = 1;
-    Loader loader = {.config = config, .errors = errors, .only_admin = source->only_admin};
     config->file = loader_copy(&loader, text_of(source->file));
     for (SectionKind kind = 0; kind < SECTION_UPSTREAM; kind++)
         section_set_defaults(&loader, kind, config_section(config, kind, 0));
@@ -128,6 +129,7 @@ Config *config_parse(const ConfigSource *source, Text content, Buffer *errors) {
         apply_override(&loader, &source->overrides[i]);
     if (!loader.error_count && !source->only_admin)
         config_finish(&loader);
+    table_free(&loader.sections);
     if (!loader.error_count)
         return config;
     config_release(config);

@@ -1,6 +1,7 @@
 /* What the files of this folder share while they build one Config. */
 #pragma once
 
+#include "base/table.h"
 #include "config/settings.h"
 
 enum { LINE_OF_FLAG = -1 };
@@ -10,6 +11,7 @@ typedef struct {
     Buffer *errors;
     int error_count;
     bool only_admin;
+    Table sections;   /* those with a name, by kind and name */
     int line;         /* where the mistake being looked for would be */
     const char *flag; /* the flag being applied, if any */
 } Loader;

@@ -1,6 +1,8 @@
 /* Finds or makes the section that a title names, and gives its settings their values. */
 #include "config/loader.h"
 
+#include "base/list.h"
+
 enum { ROUTES_MAX = 10000, UPSTREAMS_MAX = 1000 };
 
 void section_set_defaults(Loader *loader, SectionKind kind, Section *section) {
@@ -88,20 +90,35 @@ static Text upstream_name(Loader *loader, Text typed) {
     return loader_take(loader, &name);
 }
 
+typedef struct {
+    TableNode node;
+    Section *section;
+} Named;
+
+static Section *add_named(Loader *loader, SectionKind kind, Text name, Key key) {
+    size_t most = kind == SECTION_ROUTE ? ROUTES_MAX : UPSTREAMS_MAX;
+    if (config_section(loader->config, kind, most - 1)) {
+        loader_error(loader, "more than %zu [%s] sections", most, section_info[kind].name);
+        return NULL;
+    }
+    Named *named = loader_alloc(loader, sizeof *named);
+    if (!named || !(named->section = section_add(loader, kind, name)))
+        return NULL;
+    named->node.key = key;
+    table_add(&loader->sections, &named->node);
+    return named->section;
+}
+
 static Section *open_named(Loader *loader, SectionKind kind, Text typed) {
     if (typed.size > 1 && typed.at[0] == '"' && text_ends(typed, TEXT("\"")))
         typed = (Text){typed.at + 1, typed.size - 2};
     Text name = kind == SECTION_ROUTE ? route_name(loader, typed) : upstream_name(loader, typed);
     if (!name.size)
         return NULL;
-    size_t count = 0;
-    for (Section *section; (section = config_section(loader->config, kind, count)); count++)
-        if (text_equal(section->name, name))
-            return section;
-    if (count < (kind == SECTION_ROUTE ? ROUTES_MAX : UPSTREAMS_MAX))
-        return section_add(loader, kind, name);
-    loader_error(loader, "more than %zu [%s] sections", count, section_info[kind].name);
-    return NULL;
+    Key key = digest_of(name);
+    key.high += kind;
+    TableNode *node = table_find(&loader->sections, key);
+    return node ? OWNER_OF(node, Named, node)->section : add_named(loader, kind, name, key);
 }
 
 Section *section_open(Loader *loader, Text title, SectionKind *kind) {

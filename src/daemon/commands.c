@@ -103,7 +103,8 @@ static int report(const Order *order, const Call *call, int status, Buffer *body
         fprintf(stderr, "%s answered %d: %s\n", call->address.at, status,
                 error ? error : "it is not corral's admin listener");
     else if (order->is_purge)
-        puts(status == 200 ? "purged" : "purged on this instance; the fleet follows when Redis returns");
+        puts(status == 200 ? "purged"
+                           : "purged on this instance; the fleet follows when Redis returns");
     else
         print_members(answer);
     json_decref(answer);
@@ -124,7 +125,8 @@ static int send_order(const Order *order, const Config *config) {
     if (config && !call.token.size)
         call.token = config->admin.token;
     Buffer body = {0};
-    int status = report(order, &call, json && transport_prepare() ? call_make(&call, &body) : 0, &body);
+    int status =
+        report(order, &call, json && transport_prepare() ? call_make(&call, &body) : 0, &body);
     buffer_free(&body);
     free(json);
     return status;
@@ -138,7 +140,8 @@ int command_run(int count, char **arguments) {
     if (!read_order(&order, count, arguments) || order.wants_help) {
         fputs(usage, order.wants_help ? stdout : stderr);
         status = order.wants_help ? EXIT_SUCCESS : EXIT_USAGE;
-    } else if (order.file && !(config = config_load(&(ConfigSource){order.file, .only_admin = true}, &errors))) {
+    } else if (order.file &&
+               !(config = config_load(&(ConfigSource){order.file, .only_admin = true}, &errors))) {
         fputs(buffer_string(&errors), stderr);
     } else {
         status = send_order(&order, config);

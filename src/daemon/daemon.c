@@ -61,9 +61,9 @@ static void restart_health_checks(Daemon *daemon, const Config *config) {
     free(daemon->checks);
     daemon->checks = calloc(config->upstream_count, sizeof(void *));
     for (size_t i = 0; daemon->checks && i < config->upstream_count; i++)
-        daemon->checks[i] =
-            health_checks_start(daemon->transport, states_upstream(daemon->proxy, config->upstreams[i]),
-                                config->upstreams[i]);
+        daemon->checks[i] = health_checks_start(
+            daemon->transport, states_upstream(daemon->proxy, config->upstreams[i]),
+            config->upstreams[i]);
 }
 
 /* Everything that can fail comes first, so a refused config changes nothing. */
@@ -185,8 +185,8 @@ static bool read_warm_file(Daemon *daemon, Buffer *lines) {
     if (text_has(buffer_text(lines), '\0'))
         return fail(daemon, "%s: the file is UTF-16 or binary; save it as UTF-8", path);
     int64_t line = warmer_check(config, buffer_text(lines));
-    return !line || fail(daemon, "%s:%lld: this is not a URL that a route caches", path,
-                         (long long)line);
+    return !line ||
+           fail(daemon, "%s:%lld: this is not a URL that a route caches", path, (long long)line);
 }
 
 static void choose_name(Daemon *daemon) {
@@ -228,13 +228,13 @@ static bool start(Daemon *daemon) {
     Buffer urls = {0};
     system_prepare();
     choose_name(daemon);
-    bool is_started =
-        read_warm_file(daemon, &urls) && transport_prepare() && (daemon->loop = loop_new()) &&
-        watch_signals(daemon) && (daemon->transport = transport_new(daemon->loop)) &&
-        listeners_open(&daemon->listeners, config, workers, &daemon->errors) &&
-        start_parts(daemon, workers) && configure(daemon, config) &&
-        (!urls.size || warmer_add(daemon->proxy, config, buffer_text(&urls)) == 0) &&
-        listeners_hand_over(&daemon->listeners, daemon->proxy, &daemon->admin);
+    bool is_started = read_warm_file(daemon, &urls) && transport_prepare() &&
+                      (daemon->loop = loop_new()) && watch_signals(daemon) &&
+                      (daemon->transport = transport_new(daemon->loop)) &&
+                      listeners_open(&daemon->listeners, config, workers, &daemon->errors) &&
+                      start_parts(daemon, workers) && configure(daemon, config) &&
+                      (!urls.size || warmer_add(daemon->proxy, config, buffer_text(&urls)) == 0) &&
+                      listeners_hand_over(&daemon->listeners, daemon->proxy, &daemon->admin);
     buffer_free(&urls);
     if (!is_started)
         return daemon->errors.size ? false : fail(daemon, "out of memory, threads or descriptors");

@@ -19,7 +19,8 @@ bool listeners_open(Listeners *listeners, const Config *config, size_t workers, 
     static const char *const remedies[] = {"--listen", "listen_tls", "--admin"};
     const Words *lists[] = {&config->server.listen, &config->server.listen_tls,
                             &config->admin.listen};
-    listeners->items = calloc(lists[0]->count + lists[1]->count + lists[2]->count, sizeof(Listener));
+    listeners->items =
+        calloc(lists[0]->count + lists[1]->count + lists[2]->count, sizeof(Listener));
     for (Purpose purpose = 0; listeners->items && purpose < PURPOSE_COUNT; purpose++) {
         for (size_t i = 0; i < lists[purpose]->count; i++) {
             Listener *listener = &listeners->items[listeners->count];

@@ -89,7 +89,7 @@ static void add_entry(Command *command, const Entry *entry, const char *generati
 /* A list only says which key to try next, so no purge needs to reach it. */
 static void add_vary_list(Command *command, const Claim *claim, const Entry *entry, Time kept) {
     Text vary = entry ? entry_part(entry, PART_VARY) : TEXT("");
-    Entry *list = vary.size ? entry_new_vary_list(claim->order.ask_key, entry) : NULL;
+    Entry *list = vary.size ? entry_new_signpost(claim->order.ask_key, vary, entry) : NULL;
     if (list)
         list->id = digest_of(vary).high;
     add_entry(command, list, "********************************", (Position){0}, kept);

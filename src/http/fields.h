@@ -20,6 +20,7 @@
     X(CONTENT_LANGUAGE, "content-language") \
     X(CONTENT_LENGTH, "content-length") \
     X(CONTENT_LOCATION, "content-location") \
+    X(CONTENT_RANGE, "content-range") \
     X(CONTENT_TYPE, "content-type") \
     X(COOKIE, "cookie") \
     X(DATE, "date") \

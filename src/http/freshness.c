@@ -98,7 +98,7 @@ static Time age_on_arrival(const Arrival *arrival) {
     Text first;
     int64_t seconds = 0;
     if (list_next_item(&lines, &first))
-        text_to_number(first, &seconds);
+        text_to_number(text_cut(&first, ';'), &seconds);
     Time stated = MIN(seconds, INT32_MAX) * SECOND + arrival->delay;
     Time apparent = arrival->wall - date_of(arrival) - SECOND;
     return MAX(stated, MIN(apparent, lifetime_max));

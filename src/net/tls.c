@@ -164,18 +164,19 @@ void tls_session_free(TlsSession *session) {
 int tls_unseal(TlsSession *session, Text *input, char *plain, size_t room) {
     if (!input->size && !SSL_has_pending(session->ssl))
         return 0;
+    /* SSL_get_error trusts the thread's error queue, which libcurl shares. */
+    if (ERR_peek_error())
+        ERR_clear_error();
     session->input = input;
     int size = SSL_read(session->ssl, plain, (int)room);
     session->input = NULL;
     if (size > 0)
         return size;
-    /* SSL_get_error would trust the thread's error queue, which libcurl shares. */
-    int result = SSL_get_shutdown(session->ssl) & SSL_RECEIVED_SHUTDOWN ? TLS_ENDED
-                 : SSL_want_read(session->ssl) && !input->size          ? 0
-                                                                        : TLS_BROKEN;
-    if (result)
-        ERR_clear_error();
-    return result;
+    int error = SSL_get_error(session->ssl, size);
+    if (error == SSL_ERROR_WANT_READ)
+        return 0;
+    ERR_clear_error();
+    return error == SSL_ERROR_ZERO_RETURN ? TLS_ENDED : TLS_BROKEN;
 }
 
 static bool seal_record(TlsSession *session, Text plain) {

@@ -64,7 +64,7 @@ void fill_store(Fill *fill, bool is_confirmed) {
         return;
     if (!fill->is_background)
         refresh_count_demand(entry, fill->started_at);
-    cache_list_vary(fill_cache(fill), fill->ask->key, entry);
+    cache_list_vary(fill_cache(fill), fill->ask, entry);
     fill->is_stored = cache_put(fill_cache(fill), entry);
 }
 

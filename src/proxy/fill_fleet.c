@@ -60,14 +60,14 @@ static bool store_shared(Fill *fill, Entry *entry) {
         blob_slice(entry->body).text.size <= (size_t)fill->ask->route->config->cache.max_object;
     if (!fits || !store_make_room(cache->store, 0))
         return false;
-    cache_list_vary(cache, fill->ask->key, entry);
+    cache_list_vary(cache, fill->ask, entry);
     return cache_put(cache, entry);
 }
 
 static void take_entry(Fill *fill, const Answer *answer) {
     Entry *entry = answer->entry;
     const Entry *base = fill->base;
-    if (entry->flags & ENTRY_LISTS_VARY) {
+    if (entry->flags & ENTRY_IS_SIGNPOST) {
         store_put(fill_cache(fill)->store, entry);
         disperse(fill);
         return;

@@ -84,7 +84,7 @@ static void move_to_variant(Fill *fill, Entry *entry) {
     if (moves && fill->has_lease)
         claim_move(fill->claim, entry);
     pthread_mutex_lock(&flights->lock);
-    cache_list_vary(fill_cache(fill), fill->ask->key, entry);
+    cache_list_vary(fill_cache(fill), fill->ask, entry);
     if (moves && fill->flight.is_listed)
         flights_list(flights, &fill->flight, entry->node.key);
     pthread_mutex_unlock(&flights->lock);

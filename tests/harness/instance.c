@@ -48,15 +48,16 @@ void instance_resume(Instance *instance) {
 
 Instance *instance_launch(Instance wishes) {
     Instance *instance = started[started_count++] = scratch(sizeof *instance);
-    *instance = (Instance){
-        .conf = wishes.conf ? wishes.conf : "",
-        .upstream = wishes.upstream ? wishes.upstream : format("http://127.0.0.1:%d", origin_port()),
-        .redis = wishes.redis ? wishes.redis : shared_redis_url,
-        .prelude = wishes.prelude,
-        .binary = wishes.binary ? wishes.binary : binary_path(),
-        .port = wishes.port ? wishes.port : reserve_port(),
-        .admin = wishes.admin ? wishes.admin : reserve_port(),
-        .name = format("corral-%d", started_count)};
+    *instance =
+        (Instance){.conf = wishes.conf ? wishes.conf : "",
+                   .upstream = wishes.upstream ? wishes.upstream
+                                               : format("http://127.0.0.1:%d", origin_port()),
+                   .redis = wishes.redis ? wishes.redis : shared_redis_url,
+                   .prelude = wishes.prelude,
+                   .binary = wishes.binary ? wishes.binary : binary_path(),
+                   .port = wishes.port ? wishes.port : reserve_port(),
+                   .admin = wishes.admin ? wishes.admin : reserve_port(),
+                   .name = format("corral-%d", started_count)};
     write_conf(instance);
     instance_resume(instance);
     return instance;

@@ -1,4 +1,5 @@
-/* Running copies of the real binary, and clients for them. Start them from the test's own thread. */
+/* Running copies of the real binary, and clients for them. Start them from the test's own thread.
+ */
 #pragma once
 
 #include "harness/origin.h"

@@ -57,11 +57,11 @@ static void wait_at(const Turn *turn, Hold stage) {
 static Text body_of(const Turn *turn) {
     Message request = turn->exchange.request;
     const Reply *reply = &turn->reply;
-    Text body = text_of(reply->body ? reply->body
-                                    : format("%d:%s%s%s%s%s", turn->exchange.number,
-                                             header(request, "Cookie"), header(request, "Authorization"),
-                                             header(request, "Accept-Language"),
-                                             header(request, "X-Who"), request.body));
+    Text body = text_of(
+        reply->body ? reply->body
+                    : format("%d:%s%s%s%s%s", turn->exchange.number, header(request, "Cookie"),
+                             header(request, "Authorization"), header(request, "Accept-Language"),
+                             header(request, "X-Who"), request.body));
     if (!reply->is_gzip)
         return body;
     Blob *gzip = coding_compress(body);
@@ -89,9 +89,10 @@ static bool send_reply(const Turn *turn) {
         return wire_send(wire, "HTTP/1.1 304 Not Modified\r\n%s\r\n", headers);
     Text body = body_of(turn);
     size_t size = reply->size ? reply->size : body.size;
-    wire_send(wire, "HTTP/1.1 %d Said\r\n%s%s%s\r\n\r\n", reply->status ? reply->status : 200, headers,
-              reply->is_gzip ? "Content-Encoding: gzip\r\n" : "",
-              reply->is_chunked ? "Transfer-Encoding: chunked" : format("Content-Length: %zu", size));
+    wire_send(wire, "HTTP/1.1 %d Said\r\n%s%s%s\r\n\r\n", reply->status ? reply->status : 200,
+              headers, reply->is_gzip ? "Content-Encoding: gzip\r\n" : "",
+              reply->is_chunked ? "Transfer-Encoding: chunked"
+                                : format("Content-Length: %zu", size));
     if (strncmp(turn->exchange.request.head, "HEAD ", 5) == 0)
         return true;
     size_t half = turn->hold == HOLD_BODY || reply->is_cut ? size / 2 : 0;

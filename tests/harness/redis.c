@@ -48,7 +48,8 @@ void redis_resume(RedisServer *server) {
     unlink(format("%s.rdb", name));
     write_file(format("%s.conf", name),
                format("port %d\nbind 127.0.0.1\n%s\n%s\n", server->port,
-                      is_sentinel ? "" : format("save \"\"\ndbfilename %s.rdb", name), server->conf));
+                      is_sentinel ? "" : format("save \"\"\ndbfilename %s.rdb", name),
+                      server->conf));
     server->pid = spawn(format("%s.out", name),
                         format("exec %s ./%s.conf %s", binary ? binary : "redis-server", name,
                                is_sentinel ? "--sentinel" : ""));
@@ -86,7 +87,7 @@ static void *run_passage(void *context) {
     /* A connection that has lost bytes stays silent. */
     for (bool is_lost = false; far && passage.relay->state != LINK_CUT;) {
         struct pollfd ends[] = {{near->fd, POLLIN}, {far->fd, POLLIN}};
-        is_lost |= poll(ends, 2, 10) > 0 && passage.relay->state != LINK_UP;
+        is_lost |= poll(ends, 2, 10) > 0 && passage.relay->state == LINK_SILENT;
         if ((ends[0].revents && !pass_on(near, far, is_lost)) ||
             (ends[1].revents && !pass_on(far, near, is_lost)))
             break;

@@ -152,9 +152,10 @@ Run run(const char *pattern, ...) {
 }
 
 void make_certificate(const char *name) {
-    Run made = run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
-                   "-subj /CN=%s -addext subjectAltName=DNS:%s,IP:127.0.0.1 -out %s.pem -keyout %s.key",
-                   name, name, name, name);
+    Run made =
+        run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 "
+            "-subj /CN=%s -addext subjectAltName=DNS:%s,IP:127.0.0.1 -out %s.pem -keyout %s.key",
+            name, name, name, name);
     REQUIRE(made.status == 0, "openssl: %s", made.output);
 }
 

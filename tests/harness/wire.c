@@ -80,7 +80,8 @@ bool wire_send_pattern(Wire *wire, size_t from, size_t to, bool is_chunked) {
 Text wire_take(Wire *wire, size_t size) {
     if (wire->start == wire->end) {
         ssize_t received;
-        while ((received = recv(wire->fd, wire->bytes, sizeof wire->bytes, 0)) < 0 && errno == EINTR)
+        while ((received = recv(wire->fd, wire->bytes, sizeof wire->bytes, 0)) < 0 &&
+               errno == EINTR)
             continue;
         REQUIRE(received >= 0 || errno != EAGAIN, "a request hung");
         errno = received < 0 ? errno : 0;

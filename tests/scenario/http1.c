@@ -17,8 +17,10 @@ TEST(pipelined_requests_are_answered_in_order) {
     origin_answers(.headers = CACHEABLE);
     Wire *wire = wire_open(instance_start("")->port);
     wire_send(wire, "GET /a HTTP/1.1\r\n" HOST "\r\nGET /a HTTP/1.1\r\n" HOST "\r\n"
-                    "POST /b HTTP/1.1\r\n" HOST "Content-Length: 2\r\n\r\nhi" CHUNKED "2\r\nho\r\n0\r\n\r\n"
-                    "HEAD /a HTTP/1.1\r\n" HOST "\r\nGET /c HTTP/1.1\r\n" HOST "Connection: close\r\n\r\n");
+                    "POST /b HTTP/1.1\r\n" HOST "Content-Length: 2\r\n\r\nhi" CHUNKED
+                    "2\r\nho\r\n0\r\n\r\n"
+                    "HEAD /a HTTP/1.1\r\n" HOST "\r\nGET /c HTTP/1.1\r\n" HOST
+                    "Connection: close\r\n\r\n");
     assert_body(wire_read(wire), "1:");
     assert_body(wire_read(wire), "1:");
     assert_body(wire_read(wire), "2:hi");
@@ -30,7 +32,8 @@ TEST(pipelined_requests_are_answered_in_order) {
 
 TEST(a_request_may_come_a_byte_at_a_time) {
     Wire *wire = wire_open(instance_start("")->port);
-    for (const char *next = CHUNKED "3;x=y\r\nabc\r\n1\r\nd\r\n0\r\nX-Sum: 7\r\n\r\n"; *next; next++) {
+    for (const char *next = CHUNKED "3;x=y\r\nabc\r\n1\r\nd\r\n0\r\nX-Sum: 7\r\n\r\n"; *next;
+         next++) {
         wire_write(wire, (Text){next, 1});
         usleep(500);
     }
@@ -50,7 +53,8 @@ TEST(http_1_0_is_framed_by_length_or_by_closing) {
 }
 
 TEST(expect_gets_a_continue) {
-    Wire *wire = begin(instance_start(""), "PUT /", "Expect: 100-continue\r\nContent-Length: 2\r\n", NULL);
+    Wire *wire =
+        begin(instance_start(""), "PUT /", "Expect: 100-continue\r\nContent-Length: 2\r\n", NULL);
     assert_status(wire_read(wire), 100);
     wire_send(wire, "hi");
     assert_body(wire_finish(wire), "1:hi");
@@ -64,9 +68,11 @@ TEST(the_origin_gets_the_request_as_sent_and_nothing_of_libcurls) {
                          "Connection: X-Hop\r\nX-Hop: 1\r\nTE: trailers\r\nX-Empty:\r\n", NULL);
     assert_lacks(answer.head, "X-Hop");
     assert_lacks(answer.head, "Keep-Alive");
-    ck_assert_str_eq(origin_saw().head,
-                     format("PROPFIND /a/./b//%%7e?x=%%zz&y HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nX-Empty:\r\n"
-                            "X-Forwarded-For: 127.0.0.1\r\nVia: 1.1 corral\r\n\r\n", origin_port()));
+    ck_assert_str_eq(
+        origin_saw().head,
+        format("PROPFIND /a/./b//%%7e?x=%%zz&y HTTP/1.1\r\nHost: 127.0.0.1:%d\r\nX-Empty:\r\n"
+               "X-Forwarded-For: 127.0.0.1\r\nVia: 1.1 corral\r\n\r\n",
+               origin_port()));
     ask(corral, "POST /", "", NULL);
     ck_assert_str_eq(header(origin_saw(), "Content-Length"), "0");
     assert_lacks(origin_saw().head, "Content-Type");
@@ -146,8 +152,9 @@ TEST_EACH(long_bodies_stream_both_ways_in_constant_memory, 2) {
     assert_pattern(get(corral, "/"), size);
 
     origin_answers(.body = "taken");
-    Wire *wire = begin(corral, "PUT /",
-                       which ? "Transfer-Encoding: chunked\r\n" : format("Content-Length: %zu\r\n", size), NULL);
+    Wire *wire = begin(
+        corral, "PUT /",
+        which ? "Transfer-Encoding: chunked\r\n" : format("Content-Length: %zu\r\n", size), NULL);
     wire_send_pattern(wire, 0, size, which);
     wire_send(wire, "%s", which ? "0\r\n\r\n" : "");
     assert_body(wire_finish(wire), "taken");
@@ -156,8 +163,8 @@ TEST_EACH(long_bodies_stream_both_ways_in_constant_memory, 2) {
 }
 
 TEST(an_event_stream_is_passed_on_as_it_comes_and_is_not_shared) {
-    origin_answers(.headers = "Content-Type: text/event-stream\r\n", .body = "data: 1\n\ndata: 2\n\n",
-                   .is_chunked = true);
+    origin_answers(.headers = "Content-Type: text/event-stream\r\n",
+                   .body = "data: 1\n\ndata: 2\n\n", .is_chunked = true);
     Instance *corral = instance_start("ttl = 1m\n[upstream default]\nmax_concurrent = 1");
     origin_hold(HOLD_BODY);
     for (int i = 1; i <= 3; i++) {
@@ -169,8 +176,9 @@ TEST(an_event_stream_is_passed_on_as_it_comes_and_is_not_shared) {
 }
 
 TEST(interim_responses_and_trailers_are_passed_on_and_not_stored) {
-    origin_answers(.raw = "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\n" CACHEABLE
-                          "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n");
+    origin_answers(.raw =
+                       "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\n" CACHEABLE
+                       "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n");
     Wire *wire = begin_get(instance_start(""), "/");
     assert_has(wire_read(wire).head, "103 Early Hints\r\nLink: </a>");
     assert_has(wire_read(wire).trailers, "X-Sum: 7");

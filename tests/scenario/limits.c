@@ -14,7 +14,9 @@ TEST(a_request_is_served_up_to_each_limit_and_refused_past_it) {
     for (size_t over = 0; over < 2; over++) {
         assert_status(get(corral, repeated("/", 16384 + over)), over ? 414 : 200);
         assert_status(get_with(corral, "/", repeated("X: 1\r\n", 255 + over)), over ? 431 : 200);
-        assert_status(get_with(corral, "/", format("X: %s\r\n", repeated("a", 65536 - frame + over))), over ? 431 : 200);
+        assert_status(
+            get_with(corral, "/", format("X: %s\r\n", repeated("a", 65536 - frame + over))),
+            over ? 431 : 200);
         Wire *wire = begin(corral, "POST /", "Transfer-Encoding: chunked\r\n", NULL);
         wire_send(wire, "0\r\nX: %s\r\n\r\n", repeated("a", 8192 - 5 + over));
         assert_status(wire_finish(wire), over ? 400 : 200);
@@ -27,14 +29,19 @@ TEST(a_response_is_stored_up_to_each_limit_and_not_past_it) {
     for (size_t over = 0; over < 2; over++) {
         origin_answers(.headers = CACHEABLE, .size = 102400 + over);
         assert_cache_status(get(corral, format("/size%zu", over)), over ? "too-large" : "stored");
-        origin_answers(.headers = format(CACHEABLE "Surrogate-Key:%s\r\n", repeated(" a", 1024 + over)));
-        assert_cache_status(get(corral, format("/tags%zu", over)), over ? "too-many-tags" : "stored");
+        origin_answers(.headers =
+                           format(CACHEABLE "Surrogate-Key:%s\r\n", repeated(" a", 1024 + over)));
+        assert_cache_status(get(corral, format("/tags%zu", over)),
+                            over ? "too-many-tags" : "stored");
         origin_answers(.headers = format(CACHEABLE "Vary: %s\r\n", repeated("a", 1023 + over)));
         assert_cache_status(get(corral, format("/vary%zu", over)), over ? "detail=vary" : "stored");
         origin_answers(.headers = format(CACHEABLE "%s", repeated("X: 1\r\n", 254 + over)));
-        assert_cache_status(get(corral, format("/fields%zu", over)), over ? "bad-response" : "stored");
-        origin_answers(.headers = format(CACHEABLE "X: %s\r\n", repeated("a", 65000 + 1000 * over)));
-        assert_cache_status(get(corral, format("/head%zu", over)), over ? "bad-response" : "stored");
+        assert_cache_status(get(corral, format("/fields%zu", over)),
+                            over ? "bad-response" : "stored");
+        origin_answers(.headers =
+                           format(CACHEABLE "X: %s\r\n", repeated("a", 65000 + 1000 * over)));
+        assert_cache_status(get(corral, format("/head%zu", over)),
+                            over ? "bad-response" : "stored");
     }
 }
 
@@ -52,8 +59,12 @@ TEST(a_keyed_body_is_cached_up_to_max_body) {
 TEST(a_purge_has_a_largest_size) {
     Instance *corral = start_capped("");
     for (size_t over = 0; over < 2; over++) {
-        assert_status(admin(corral, "/purge", format("{\"tags\": [%s\"a\"]}", repeated("\"a\",", 9999 + over))), over ? 400 : 200);
-        assert_status(admin(corral, "/purge", format("{\"all\":true}%s", repeated(" ", (4 << 20) - 12 + over))), over ? 413 : 200);
+        assert_status(admin(corral, "/purge",
+                            format("{\"tags\": [%s\"a\"]}", repeated("\"a\",", 9999 + over))),
+                      over ? 400 : 200);
+        assert_status(admin(corral, "/purge",
+                            format("{\"all\":true}%s", repeated(" ", (4 << 20) - 12 + over))),
+                      over ? 413 : 200);
     }
 }
 
@@ -79,7 +90,8 @@ TEST(connections_past_the_limit_get_a_503) {
 }
 
 TEST(slow_senders_and_idle_connections_are_timed_out) {
-    Instance *corral = start_capped("[server]\nheader_timeout = 500ms\nstall_timeout = 500ms\nidle_timeout = 500ms");
+    Instance *corral = start_capped(
+        "[server]\nheader_timeout = 500ms\nstall_timeout = 500ms\nidle_timeout = 500ms");
     Wire *silent = wire_open(corral->port);
     Wire *head = wire_open(corral->port);
     wire_send(head, "GET / HT");
@@ -136,11 +148,13 @@ TEST(running_out_of_descriptors_neither_spins_nor_lasts) {
 
 TEST(a_full_disk_costs_only_the_snapshot_and_the_log) {
     origin_answers(.headers = CACHEABLE, .size = 1 << 20);
-    Instance *corral = instance_with(.prelude = "ulimit -f 100",
-                                     .conf = "[cache]\nsnapshot = snapshot\nsnapshot_interval = 100ms\n"
-                                             "[server]\naccess_log = /dev/full");
+    Instance *corral =
+        instance_with(.prelude = "ulimit -f 100",
+                      .conf = "[cache]\nsnapshot = snapshot\nsnapshot_interval = 100ms\n"
+                              "[server]\naccess_log = /dev/full");
     get(corral, "/");
-    AWAIT(metric(corral, "snapshot_failures_total") && metric(corral, "access_log_dropped_bytes_total"));
+    AWAIT(metric(corral, "snapshot_failures_total") &&
+          metric(corral, "access_log_dropped_bytes_total"));
     assert_cache_status(get(corral, "/"), "hit");
     /* The journal cannot take this, so the snapshot must not survive it. */
     purge_everywhere(corral, NULL, format("{\"tags\": [%s\"a\"]}", repeated("\"a\",", 9999)));
@@ -151,7 +165,8 @@ TEST(a_full_disk_costs_only_the_snapshot_and_the_log) {
 static bool answer_by_target(Exchange *exchange, Reply *reply) {
     reply->body = repeated(exchange->target, 2000);
     reply->is_chunked = exchange->number % 2;
-    reply->headers = exchange->number % 3 ? CACHEABLE "Content-Type: text/plain\r\nVary: X-Who\r\nSurrogate-Key: a\r\n"
+    reply->headers = exchange->number % 3 ? CACHEABLE
+                         "Content-Type: text/plain\r\nVary: X-Who\r\nSurrogate-Key: a\r\n"
                                           : EXPIRED(", stale-while-revalidate=60");
     return true;
 }
@@ -169,10 +184,12 @@ TEST_EACH(failed_allocations_give_errors_and_never_wrong_answers, 2) {
         Message *answers = herd_finish(herd);
         if (answers[1].status == 200 && answers[1].is_whole && ++whole)
             assert_body(answers[1], repeated(url, 2000));
-        ask(other && i % 2 ? other[0] : corral, format("%s %s", (const char *[]){"PUT", "POST", "GET"}[i % 3], url),
+        ask(other && i % 2 ? other[0] : corral,
+            format("%s %s", (const char *[]){"PUT", "POST", "GET"}[i % 3], url),
             "Accept-Encoding: gzip\r\n", i % 3 == 2 ? NULL : "x");
         if (i % 20 == 0)
-            admin(corral, i % 40 ? "/purge" : "/explain", i % 40 ? "{\"tags\": [\"a\"]}" : "{\"url\": \"/1\"}");
+            admin(corral, i % 40 ? "/purge" : "/explain",
+                  i % 40 ? "{\"tags\": [\"a\"]}" : "{\"url\": \"/1\"}");
         if (i % 100 == 0)
             kill(corral->pid, SIGHUP);
     }

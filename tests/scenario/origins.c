@@ -32,7 +32,8 @@ TEST(a_broken_response_never_looks_whole_and_is_never_stored) {
 
 TEST(an_odd_but_clear_response_is_reframed) {
     Instance *corral = instance_start("");
-    origin_answers(.raw = OK "Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n");
+    origin_answers(.raw = OK
+                   "Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n");
     assert_body(get(corral, "/both"), "hi");
     origin_answers(.raw = OK "Content-Length: 2\r\n\r\nhi and more");
     assert_body(get(corral, "/long"), "hi");
@@ -78,7 +79,8 @@ TEST_EACH(a_dead_pooled_connection_repeats_a_get_once_and_a_post_never, 2) {
 
 TEST_EACH(a_stall_on_a_pooled_connection_times_out, 2) {
     origin_answers(.size = 100);
-    Instance *corral = instance_start("[upstream default]\nfirst_byte_timeout = 1s\nidle_timeout = 1s");
+    Instance *corral =
+        instance_start("[upstream default]\nfirst_byte_timeout = 1s\nidle_timeout = 1s");
     Wire *wire = begin_get(corral, "/first");
     wire_read(wire);
     origin_hold(which ? HOLD_BODY : HOLD_HEAD);
@@ -100,11 +102,17 @@ TEST(an_origin_that_refuses_connections_is_a_502_with_the_cause_in_the_log) {
 /* The preloaded resolver answers for these names itself, so no query leaves the machine. */
 TEST_EACH(a_name_that_fails_or_hangs_holds_up_nobody_else, 2) {
     origin_answers(.headers = CACHEABLE);
-    ck_assert_int_eq(run("cc -shared -fPIC -D_GNU_SOURCE -o resolver.so %s/tests/tools/resolver.c", project).status, 0);
-    Instance *corral = instance_with(
-        .prelude = "export LD_PRELOAD=./resolver.so ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0",
-        .conf = format("[upstream lost]\nurl = http://%s.invalid\nconnect_timeout = 500ms\n"
-                       "[route /lost/]\nupstream = lost", which ? "hangs" : "fails"));
+    ck_assert_int_eq(
+        run("cc -shared -fPIC -D_GNU_SOURCE -o resolver.so %s/tests/tools/resolver.c", project)
+            .status,
+        0);
+    Instance *corral =
+        instance_with(.prelude = "export LD_PRELOAD=./resolver.so "
+                                 "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0",
+                      .conf = format(
+                          "[upstream lost]\nurl = http://%s.invalid\nconnect_timeout = 500ms\n"
+                          "[route /lost/]\nupstream = lost",
+                          which ? "hangs" : "fails"));
     Wire *wire = begin_get(corral, "/lost/");
     assert_cache_status(wire_read(wire), "origin-unreachable");
     send_request(wire, "GET /", "", NULL);
@@ -116,13 +124,16 @@ TEST(https_is_verified_and_may_be_http2) {
     make_certificate("api.test");
     int port = reserve_port();
     instance_start(format("bypass = on\n[server]\nlisten_tls = %d\ntls_certificate = api.test.pem\n"
-                          "tls_key = api.test.key", port));
+                          "tls_key = api.test.key",
+                          port));
     const char *url = format("https://127.0.0.1:%d", port);
     Instance *wary = instance_with(.upstream = url);
     assert_status(get(wary, "/"), 502);
     assert_has(instance_log(wary), "certificate");
     const char *trust = "[upstream default]\nca_file = api.test.pem";
-    assert_status(get(instance_with(.upstream = format("https://localhost:%d", port), .conf = trust), "/"), 502);
+    assert_status(
+        get(instance_with(.upstream = format("https://localhost:%d", port), .conf = trust), "/"),
+        502);
     assert_fetches(0);
 
     Instance *trusting = instance_with(.upstream = url, .conf = trust);
@@ -139,7 +150,8 @@ TEST(an_upstream_may_be_a_unix_socket_or_have_a_path) {
     get(corral, "/a/../../b?c");
     assert_has(origin_saw().head, "GET /v2/b?c ");
     pid_t inner = spawn("inner.log", format("exec %s --listen unix:api.sock --admin off --upstream "
-                                            "http://127.0.0.1:%d", binary_path(), origin_port()));
+                                            "http://127.0.0.1:%d",
+                                            binary_path(), origin_port()));
     AWAIT(strstr(read_file("inner.log"), "is ready"));
     assert_body(get(instance_with(.upstream = "unix:api.sock"), "/"), "2:");
     ck_assert_int_eq(reap(inner, SIGTERM), 0);

@@ -28,7 +28,8 @@ TEST(max_concurrent_holds_for_the_whole_fleet) {
 
 TEST(one_slot_is_enough_for_a_fleet) {
     origin_answers(.headers = CACHEABLE, .delay = 5 * MILLISECOND);
-    Message *answers = herd_finish(send_distinct(fleet_of(3, UPSTREAM "max_concurrent = 1"), 3, "/", 30));
+    Message *answers =
+        herd_finish(send_distinct(fleet_of(3, UPSTREAM "max_concurrent = 1"), 3, "/", 30));
     for (int i = 0; i < 30; i++)
         assert_status(answers[i], 200);
     ck_assert_int_eq(origin_most_open(), 1);
@@ -60,7 +61,8 @@ TEST(clients_go_before_background_work) {
 }
 
 TEST(a_routes_own_cap_leaves_room_for_the_rest) {
-    Instance *corral = instance_start("[route /heavy/]\nmax_concurrent = 2\n" UPSTREAM "max_concurrent = 4");
+    Instance *corral =
+        instance_start("[route /heavy/]\nmax_concurrent = 2\n" UPSTREAM "max_concurrent = 4");
     origin_hold(HOLD_HEAD);
     Herd heavy = send_distinct(ALONE(corral), 1, "/heavy/", 20);
     AWAIT(metric(corral, "waiting_clients") == 20 && origin_count() == 2);
@@ -113,7 +115,8 @@ TEST(a_post_that_was_sent_goes_to_no_other_address) {
 
 TEST(health_checks_take_an_address_out_and_put_it_back) {
     int port = reserve_port();
-    Instance *corral = start_with_second_address(port, UPSTREAM "health_path = /up\nhealth_interval = 300ms");
+    Instance *corral =
+        start_with_second_address(port, UPSTREAM "health_path = /up\nhealth_interval = 300ms");
     AWAIT(metric(corral, "upstream_healthy_addresses") == 1);
     origin_listen(port);
     AWAIT(metric(corral, "upstream_healthy_addresses") == 2);

@@ -6,8 +6,10 @@
 #define CURL "curl -sS --noproxy '*' --max-time 30 "
 
 static const char *tls_conf(int port) {
-    return format("[server]\nlisten_tls = %d\ntls_certificate = a.test.pem, b.test.pem\n"
-                  "tls_key = a.test.key, b.test.key", port);
+    return format(
+        "[server]\nheader_timeout = 1h\nlisten_tls = %d\ntls_certificate = a.test.pem, b.test.pem\n"
+        "tls_key = a.test.key, b.test.key",
+        port);
 }
 
 static int start_with_tls(Instance **corral) {
@@ -20,7 +22,8 @@ static int start_with_tls(Instance **corral) {
 
 static char *curl_tls(int port, const char *host, const char *options) {
     return run(CURL "--cacert %s.pem --resolve %s:%d:127.0.0.1 %s https://%s:%d/", host, host, port,
-               options, host, port).output;
+               options, host, port)
+        .output;
 }
 
 TEST(sni_picks_the_certificate_and_alpn_the_protocol) {
@@ -29,14 +32,17 @@ TEST(sni_picks_the_certificate_and_alpn_the_protocol) {
     int port = start_with_tls(&corral);
     ck_assert_str_eq(curl_tls(port, "a.test", "-w %{http_version}"), "1:2");
     ck_assert_str_eq(curl_tls(port, "b.test", "-w %{http_version}"), "1:2");
-    ck_assert_str_eq(curl_tls(port, "b.test", "--http1.1 --tls-max 1.2 -w %{http_version}"), "1:1.1");
+    ck_assert_str_eq(curl_tls(port, "b.test", "--http1.1 --tls-max 1.2 -w %{http_version}"),
+                     "1:1.1");
     ck_assert_int_eq(get(&(Instance){.port = port}, "/").status, 0);
 }
 
 TEST(certificates_reload_and_sessions_resume_across_it) {
     Instance *corral;
     int port = start_with_tls(&corral);
-    const char *client = format("printf 'GET / HTTP/1.0\\r\\n\\r\\n' | openssl s_client -ign_eof -connect 127.0.0.1:%d", port);
+    const char *client = format(
+        "printf 'GET / HTTP/1.0\\r\\n\\r\\n' | openssl s_client -ign_eof -connect 127.0.0.1:%d",
+        port);
     assert_has(run("%s -sess_out session", client).output, "New, TLSv1.3");
     make_certificate("b.test");
     instance_reload(corral, tls_conf(port));
@@ -63,7 +69,8 @@ TEST(fifty_streams_on_one_connection_make_one_fetch) {
     origin_answers(.headers = CACHEABLE, .size = 100000);
     Instance *corral = instance_start("");
     origin_hold(HOLD_HEAD);
-    pid_t client = spawn("h2load.out", format("h2load -n 50 -m 50 -c 1 http://127.0.0.1:%d/", corral->port));
+    pid_t client =
+        spawn("h2load.out", format("h2load -n 50 -m 50 -c 1 http://127.0.0.1:%d/", corral->port));
     AWAIT(metric(corral, "waiting_clients") == 50);
     ck_assert_int_eq(metric(corral, "client_connections "), 1);
     origin_release();
@@ -77,16 +84,16 @@ TEST(http2_carries_cookies_trailers_small_windows_and_cuts) {
     Instance *corral = instance_start("");
     const char *client = format("nghttp http://127.0.0.1:%d/", corral->port);
     ck_assert_str_eq(run("%s -H 'cookie: a=1' -H 'cookie: b=2'", client).output, "1:a=1; b=2");
-    origin_answers(.raw = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n");
+    origin_answers(.raw = "HTTP/1.1 200 OK\r\nTransfer-Encoding: "
+                          "chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n");
     assert_has(run("%s -v", client).output, "x-sum: 7");
     origin_answers(.size = 1 << 20);
     ck_assert_str_eq(run("%s -w 10 -W 12 | wc -c", client).output, "1048576\n");
     origin_answers(.size = 1 << 20, .is_cut = true, .is_chunked = true);
     const char *cut = run("%s -vn", client).output;
     ck_assert(strstr(cut, "INTERNAL_ERROR") || strstr(cut, ":status: 502"));
-    const char *big = format("-H 'x-big: %s'", repeated("a", 2000));
-    assert_has(run("%s -vn %s", client, repeated(format("%s ", big), 20)).output, ":status: ");
-    ck_assert_int_eq(origin_count(), 5);
+    assert_has(run("%s -vn %s", client, repeated("-H 'x: 1' ", 300)).output, ":status: 431");
+    assert_fetches(4);
 }
 
 static Wire *open_http2(const Instance *corral) {
@@ -96,7 +103,8 @@ static Wire *open_http2(const Instance *corral) {
 }
 
 static void send_frame(Wire *wire, char type, char flags, int stream, Text payload) {
-    char head[] = {0, (char)(payload.size >> 8), (char)payload.size, type, flags, 0, (char)(stream >> 16), (char)(stream >> 8), (char)stream};
+    char head[] = {0, (char)(payload.size >> 8), (char)payload.size,  type,        flags,
+                   0, (char)(stream >> 16),      (char)(stream >> 8), (char)stream};
     wire_write(wire, (Text){head, sizeof head});
     wire_write(wire, payload);
 }
@@ -138,9 +146,11 @@ TEST_EACH(http2_ends_a_flood_of_resets_or_of_headers, 2) {
 TEST(listeners_may_be_several_ipv6_and_unix) {
     int port = reserve_port();
     bool has_ipv6 = strstr(read_file("/proc/net/if_inet6"), " lo");
-    write_file("many.conf", format("[server]\nlisten = 127.0.0.1:%d, unix:front.sock\n%s\n[admin]\nlisten = unix:admin.sock\n"
-                                   "[upstream api]\nurl = http://127.0.0.1:%d",
-                                   port, has_ipv6 ? format("listen = [::1]:%d", port) : "", origin_port()));
+    write_file("many.conf",
+               format("[server]\nlisten = 127.0.0.1:%d, unix:front.sock\n%s\n[admin]\nlisten = "
+                      "unix:admin.sock\n"
+                      "[upstream api]\nurl = http://127.0.0.1:%d",
+                      port, has_ipv6 ? format("listen = [::1]:%d", port) : "", origin_port()));
     pid_t pid = spawn("many.log", format("exec %s -c many.conf", binary_path()));
     AWAIT(strstr(read_file("many.log"), "is ready"));
     assert_body(get(&(Instance){.port = port}, "/"), "1:");

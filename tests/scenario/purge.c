@@ -8,8 +8,12 @@
 #define QUICK_RECHECK "[redis]\ntimeout = 2s\nrecheck_within = 1s\n"
 
 static const char *const purges[] = {
-    "{\"urls\": [\"/a/b?c\"]}", "{\"tags\": [\"green\"]}",   "{\"urls\": [\"https://any.test/a/b?c\"]}",
-    "{\"tags\": [\"grey\"]}",   "{\"tags\": [\"pink\"]}", "{\"prefixes\": [\"/a/\"]}",
+    "{\"urls\": [\"/a/b?c\"]}",
+    "{\"tags\": [\"green\"]}",
+    "{\"urls\": [\"https://any.test/a/b?c\"]}",
+    "{\"tags\": [\"grey\"]}",
+    "{\"tags\": [\"pink\"]}",
+    "{\"prefixes\": [\"/a/\"]}",
     "{\"all\": true}",
 };
 
@@ -65,7 +69,8 @@ TEST_EACH(after_a_soft_purge_nobody_blocks_and_the_fleet_refetches_once, 2) {
     get(fleet[0], "/");
     get(fleet[1], "/");
     purge_everywhere(fleet[0], fleet,
-                     which ? "{\"tags\": [\"red\"], \"soft\": true}" : "{\"urls\": [\"/\"], \"soft\": true}");
+                     which ? "{\"tags\": [\"red\"], \"soft\": true}"
+                           : "{\"urls\": [\"/\"], \"soft\": true}");
     origin_hold(HOLD_HEAD);
     for (int i = 0; i < 10; i++)
         assert_body(get(fleet[i % 2], "/"), "1:");
@@ -143,7 +148,8 @@ TEST(the_purge_method_needs_the_token_and_never_reaches_the_origin) {
 TEST(the_command_line_purges_and_explains) {
     origin_answers(.headers = CACHEABLE TAGGED);
     Instance *corral = instance_start("[route /live]\nbypass = on");
-    write_file("cli.conf", format("[admin]\nlisten = %d\n[redis]\nurl = ${UNSET}\n", corral->admin));
+    write_file("cli.conf",
+               format("[admin]\nlisten = %d\n[redis]\nurl = ${UNSET}\n", corral->admin));
     get(corral, "/a");
     const char *stored = run("%s explain -c cli.conf /a", binary_path()).output;
     assert_has(stored, "fresh");
@@ -155,7 +161,8 @@ TEST(the_command_line_purges_and_explains) {
     get(corral, "/me");
     assert_has(run("%s explain --admin %d /me", binary_path(), corral->admin).output, "`private`");
     assert_has(run("%s explain -c cli.conf /live", binary_path()).output, "bypass");
-    assert_has(run("%s explain -c cli.conf -H 'Cookie: a' /a", binary_path()).output, "credentials");
+    assert_has(run("%s explain -c cli.conf -H 'Cookie: a' /a", binary_path()).output,
+               "credentials");
     ck_assert_int_eq(run("%s purge -c cli.conf nonsense", binary_path()).status, 1);
     ck_assert_int_eq(run("%s purge --admin %d --all", binary_path(), reserve_port()).status, 1);
 }
@@ -169,7 +176,8 @@ TEST_EACH(a_purge_crosses_a_broken_link_once_it_is_back, 2) {
         get(fleet[i % 2], i < 2 ? "/" : "/other");
     relay->state = LINK_CUT;
     AWAIT(metric(fleet[1], "redis_up") == 0);
-    assert_status(admin(fleet[purger_is_cut], "/purge", "{\"urls\": [\"/\"]}"), purger_is_cut ? 202 : 200);
+    assert_status(admin(fleet[purger_is_cut], "/purge", "{\"urls\": [\"/\"]}"),
+                  purger_is_cut ? 202 : 200);
     assert_body(get(fleet[purger_is_cut], "/"), "3:");
     relay->state = LINK_UP;
     AWAIT(metric(fleet[!purger_is_cut], "purges_total") == 1);

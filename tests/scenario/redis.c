@@ -28,7 +28,8 @@ static Instance **pair_on(const char *url, const char *conf) {
 
 TEST(logins_databases_names_and_sockets_work) {
     int port = redis_start("requirepass secret\nunixsocket redis.sock\n"
-                           "user corral on >p@ss ~corral:* &corral:* +@all -@dangerous")->port;
+                           "user corral on >p@ss ~corral:* &corral:* +@all -@dangerous")
+                   ->port;
     assert_sharing(pair_on(format("redis://:secret@localhost:%d/1", port), ""));
     assert_sharing(pair_on(format("redis://corral:p%%40ss@127.0.0.1:%d/2", port), ""));
     assert_sharing(pair_on("unix://:secret@redis.sock?db=3", ""));
@@ -42,11 +43,13 @@ TEST(rediss_is_verified) {
     int port = reserve_port();
     make_certificate("redis.test");
     redis_start(format("tls-port %d\ntls-cert-file redis.test.pem\ntls-key-file redis.test.key\n"
-                       "tls-auth-clients no", port));
+                       "tls-auth-clients no",
+                       port));
     const char *trust = "[redis]\ntimeout = 5s\nca_file = redis.test.pem";
     assert_sharing(pair_on(format("rediss://127.0.0.1:%d", port), trust));
-    Instance *wary[] = {instance_start(""),
-                        instance_with(.conf = trust, .redis = format("rediss://localhost:%d", port))};
+    Instance *wary[] = {
+        instance_start(""),
+        instance_with(.conf = trust, .redis = format("rediss://localhost:%d", port))};
     AWAIT(strstr(instance_log(wary[0]), "certificate"));
     AWAIT(strstr(instance_log(wary[1]), "mismatch"));
 }
@@ -111,7 +114,8 @@ TEST_EACH(a_full_redis_leaves_no_key_locked, 2) {
 }
 
 TEST(any_key_may_be_evicted_without_a_purge_being_lost) {
-    static const char *const patterns[] = {"*:generation*", "*:groups", "*:purges", "*:state", "*:shar*"};
+    static const char *const patterns[] = {"*:generation*", "*:groups", "*:purges", "*:state",
+                                           "*:shar*"};
     origin_answers(.headers = CACHEABLE "Surrogate-Key: red\r\n");
     RedisServer *redis = redis_start("");
     Instance *first = fleet_of(1, "")[0];
@@ -120,7 +124,8 @@ TEST(any_key_may_be_evicted_without_a_purge_being_lost) {
         const char *old = get(first, url).body;
         AWAIT(!*redis_say(redis, "KEYS *:lease:*"));
         purge_everywhere(first, NULL, "{\"tags\": [\"red\"]}");
-        redis_say(redis, "EVAL %s 0 %s", "redis.call('DEL', unpack(redis.call('KEYS', ARGV[1])))", patterns[i]);
+        redis_say(redis, "EVAL %s 0 %s", "redis.call('DEL', unpack(redis.call('KEYS', ARGV[1])))",
+                  patterns[i]);
         Message answer = get(instance_start(""), url);
         assert_status(answer, 200);
         ck_assert_str_ne(answer.body, old);
@@ -141,7 +146,8 @@ TEST(an_unreadable_entry_is_a_miss_and_forgotten_scripts_are_loaded_again) {
 
 TEST(redis_returns_to_its_baseline_and_needs_few_connections) {
     int count = (int)setting_from_environment("URLS", 2000);
-    origin_answers(.headers = "Cache-Control: max-age=1, must-revalidate\r\nSurrogate-Key: red\r\n");
+    origin_answers(.headers =
+                       "Cache-Control: max-age=1, must-revalidate\r\nSurrogate-Key: red\r\n");
     RedisServer *redis = redis_start("");
     Instance **fleet = fleet_of(2, "");
     Herd herd = herd_gather(fleet, 200, "/", "");
@@ -154,7 +160,8 @@ TEST(redis_returns_to_its_baseline_and_needs_few_connections) {
         send_request(wire, format("GET /%d", i), "", NULL);
         assert_status(wire_read(wire), 200);
     }
-    AWAIT(count_of(redis_say(redis, "KEYS *"), "corral:") == count_of(redis_say(redis, "KEYS *"), "{log}"));
+    AWAIT(count_of(redis_say(redis, "KEYS *"), "corral:") ==
+          count_of(redis_say(redis, "KEYS *"), "{log}"));
     const char *lasting = "for _, key in ipairs(redis.call('KEYS', '*')) do "
                           "if redis.call('PTTL', key) == -1 then return key end end";
     ck_assert_str_eq(redis_say(redis, "EVAL %s 0", lasting), "");
@@ -175,10 +182,12 @@ static bool name_the_target(Exchange *exchange, Reply *reply) {
 
 static void *send_traffic(void *context) {
     Traffic *traffic = context;
-    for (int i = 0; !traffic->must_stop; i++, traffic->served++, usleep(2000)) {
+    for (int i = 0; !traffic->must_stop; i++) {
         const char *url = format("/traffic/%d", i / 2);
         assert_body(get(traffic->fleet[i % 2], url), url);
         scratch_reset();
+        traffic->served++;
+        usleep(2000);
     }
     traffic->has_stopped = true;
     return NULL;
@@ -205,10 +214,12 @@ TEST_EACH(sentinel_failover_is_followed_under_traffic, 2) {
     RedisServer *replica = redis_start(format("replicaof 127.0.0.1 %d", master->port));
     AWAIT(strstr(redis_say(replica, "ROLE"), "connected"));
     RedisServer *sentinel = redis_start(format("sentinel monitor main 127.0.0.1 %d 1\n"
-                                               "sentinel down-after-milliseconds main 2000", master->port));
+                                               "sentinel down-after-milliseconds main 2000",
+                                               master->port));
     AWAIT(strstr(redis_say(sentinel, "SENTINEL REPLICAS main"), "master-link-status\nok"));
     Instance **fleet = pair_on(
-        format("redis+sentinel://127.0.0.1:%d,127.0.0.1:%d/main", reserve_port(), sentinel->port), "");
+        format("redis+sentinel://127.0.0.1:%d,127.0.0.1:%d/main", reserve_port(), sentinel->port),
+        "");
     assert_sharing(fleet);
     Traffic *traffic = traffic_start(fleet);
     if (which)
@@ -226,11 +237,14 @@ enum { MASTERS = 3 };
 static void form_cluster(RedisServer *nodes[MASTERS + 1]) {
     for (int i = 0; i <= MASTERS; i++) {
         int bus = reserve_port();
-        nodes[i] = redis_start(format("cluster-enabled yes\ncluster-port %d\ncluster-config-file %d.nodes\n"
-                                      "cluster-node-timeout 2000\nrepl-diskless-sync-delay 0", bus, bus));
+        nodes[i] = redis_start(
+            format("cluster-enabled yes\ncluster-port %d\ncluster-config-file %d.nodes\n"
+                   "cluster-node-timeout 2000\nrepl-diskless-sync-delay 0",
+                   bus, bus));
         redis_say(nodes[i], "CLUSTER SET-CONFIG-EPOCH %d", i + 1);
         if (i < MASTERS)
-            redis_say(nodes[i], "CLUSTER ADDSLOTSRANGE %d %d", i * 16384 / MASTERS, (i + 1) * 16384 / MASTERS - 1);
+            redis_say(nodes[i], "CLUSTER ADDSLOTSRANGE %d %d", i * 16384 / MASTERS,
+                      (i + 1) * 16384 / MASTERS - 1);
         for (int j = 0; j < i; j++)
             redis_say(nodes[j], "CLUSTER MEET 127.0.0.1 %d %d", nodes[i]->port, bus);
     }
@@ -240,12 +254,14 @@ static void form_cluster(RedisServer *nodes[MASTERS + 1]) {
 
 static void move_slot(RedisServer **nodes, int from, int to, const char *slot) {
     const char *target = redis_say(nodes[to], "CLUSTER MYID");
-    redis_say(nodes[to], "CLUSTER SETSLOT %s IMPORTING %s", slot, redis_say(nodes[from], "CLUSTER MYID"));
+    redis_say(nodes[to], "CLUSTER SETSLOT %s IMPORTING %s", slot,
+              redis_say(nodes[from], "CLUSTER MYID"));
     redis_say(nodes[from], "CLUSTER SETSLOT %s MIGRATING %s", slot, target);
     for (const char *key; *(key = redis_say(nodes[from], "CLUSTER GETKEYSINSLOT %s 1", slot));)
         redis_say(nodes[from], "MIGRATE 127.0.0.1 %d %s 0 5000 REPLACE", nodes[to]->port, key);
     for (int i = 0; i < MASTERS; i++)
-        ck_assert_str_eq(redis_say(nodes[(to + i) % MASTERS], "CLUSTER SETSLOT %s NODE %s", slot, target), "OK");
+        ck_assert_str_eq(
+            redis_say(nodes[(to + i) % MASTERS], "CLUSTER SETSLOT %s NODE %s", slot, target), "OK");
 }
 
 static int owner_of(const char *slot) {
@@ -257,8 +273,11 @@ TEST(a_cluster_spreads_entries_and_survives_resharding_and_failover) {
     form_cluster(nodes);
     const char *log_slot = redis_say(nodes[0], "CLUSTER KEYSLOT {log}");
     int heir = (owner_of(log_slot) + 1) % MASTERS;
-    AWAIT(strcmp(redis_say(nodes[MASTERS], "CLUSTER REPLICATE %s", redis_say(nodes[heir], "CLUSTER MYID")), "OK") == 0);
-    Instance **fleet = pair_on(format("redis+cluster://127.0.0.1:%d", nodes[heir]->port), "[redis]\ntimeout = 2s");
+    AWAIT(strcmp(redis_say(nodes[MASTERS], "CLUSTER REPLICATE %s",
+                           redis_say(nodes[heir], "CLUSTER MYID")),
+                 "OK") == 0);
+    Instance **fleet =
+        pair_on(format("redis+cluster://127.0.0.1:%d", nodes[heir]->port), "[redis]\ntimeout = 2s");
     for (int i = 0; i < 5; i++)
         assert_sharing(fleet);
     Traffic *traffic = traffic_start(fleet);
@@ -266,8 +285,9 @@ TEST(a_cluster_spreads_entries_and_survives_resharding_and_failover) {
         AWAIT(*redis_say(nodes[i], "KEYS *:entry:*"));
 
     const char *body = get(fleet[0], "/moved").body;
-    const char *slot = redis_say(nodes[0], "CLUSTER KEYSLOT {%s}", string_of(text_first(
-        text_of(run("printf /moved | sha256sum").output), 16)));
+    const char *slot =
+        redis_say(nodes[0], "CLUSTER KEYSLOT {%s}",
+                  string_of(text_first(text_of(run("printf /moved | sha256sum").output), 16)));
     AWAIT(strstr(redis_say(nodes[owner_of(slot)], "CLUSTER GETKEYSINSLOT %s 9", slot), ":entry:"));
     move_slot(nodes, owner_of(slot), (owner_of(slot) + 1) % MASTERS, slot);
     assert_body(get(fleet[1], "/moved"), body);

@@ -60,8 +60,9 @@ TEST(keep_warm_needs_no_traffic_and_reports_a_failure) {
 
 TEST(on_miss_retry_answers_at_once_while_the_entry_fills) {
     origin_answers(.headers = CACHEABLE);
-    Instance **fleet = fleet_of(2, "on_miss = retry\n[route /own]\non_miss = retry\nretry_status = 202\n"
-                                   "retry_body = {\"soon\": true}");
+    Instance **fleet =
+        fleet_of(2, "on_miss = retry\n[route /own]\non_miss = retry\nretry_status = 202\n"
+                    "retry_body = {\"soon\": true}");
     origin_hold(HOLD_HEAD);
     for (int i = 0; i < 4; i++) {
         Message answer = get(fleet[i % 2], "/");
@@ -171,7 +172,8 @@ TEST(a_kill_during_a_save_leaves_the_last_snapshot_usable) {
         get(corral, format("/%d", i));
     int64_t saves = metric(corral, "snapshot_saves_total");
     AWAIT(metric(corral, "snapshot_saves_total") >= saves + 2);
-    AWAIT((kill(corral->pid, SIGCONT), usleep(1000), suspend(corral->pid), !access("snapshot.new", F_OK)));
+    AWAIT((kill(corral->pid, SIGCONT), usleep(1000), suspend(corral->pid),
+           !access("snapshot.new", F_OK)));
     instance_kill(corral);
     instance_resume(corral);
     assert_has(instance_log(corral), "loaded 20 entries");
@@ -182,7 +184,8 @@ TEST(a_kill_during_a_save_leaves_the_last_snapshot_usable) {
 TEST(credentials_reach_neither_redis_nor_the_snapshot_nor_a_log) {
     origin_answers(.headers = CACHEABLE "Vary: Cookie\r\n", .body = "mine");
     RedisServer *redis = redis_start("rdbcompression no");
-    Instance *corral = instance_start("key_headers = Authorization\n" SNAPSHOT "[server]\naccess_log = access");
+    Instance *corral =
+        instance_start("key_headers = Authorization\n" SNAPSHOT "[server]\naccess_log = access");
     get_with(corral, "/", "Authorization: hunter2\r\nCookie: id=hunter2\r\n");
     instance_stop(corral);
     redis_say(redis, "SAVE");

@@ -7,13 +7,16 @@
 #define JSON "Content-Type: application/json\r\n"
 
 TEST(conditionals_head_and_ranges_are_answered_from_the_cache) {
-    origin_answers(.headers = CACHEABLE "ETag: \"a\"\r\nLast-Modified: Tue, 01 Jan 2019 00:00:00 GMT\r\n",
+    origin_answers(.headers =
+                       CACHEABLE "ETag: \"a\"\r\nLast-Modified: Tue, 01 Jan 2019 00:00:00 GMT\r\n",
                    .body = "0123456789");
     Instance *corral = instance_start("");
-    ck_assert_str_eq(header(wire_read_head(begin(corral, "HEAD /", "", NULL)), "Content-Length"), "10");
+    ck_assert_str_eq(header(wire_read_head(begin(corral, "HEAD /", "", NULL)), "Content-Length"),
+                     "10");
     assert_body(get(corral, "/"), "0123456789");
     assert_status(get_with(corral, "/", "If-None-Match: \"b\", W/\"a\"\r\n"), 304);
-    assert_status(get_with(corral, "/", "If-Modified-Since: Wed, 02 Jan 2019 00:00:00 GMT\r\n"), 304);
+    assert_status(get_with(corral, "/", "If-Modified-Since: Wed, 02 Jan 2019 00:00:00 GMT\r\n"),
+                  304);
     Message part = get_with(corral, "/", "Range: bytes=-3\r\nIf-Range: \"a\"\r\n");
     ck_assert_str_eq(part.body, "789");
     ck_assert_str_eq(header(part, "Content-Range"), "bytes 7-9/10");
@@ -46,9 +49,9 @@ TEST(query_options_shape_both_the_key_and_the_fetch) {
 TEST(headers_are_set_and_removed_both_ways) {
     origin_answers(.headers = CACHEABLE "Server: old\r\nX-Mode: theirs\r\n");
     Instance *corral = instance_with(
-        .prelude = "export API_KEY=s3cret",
-        .conf = "set_request_header = X-Api-Key: ${API_KEY}\nremove_request_headers = Cookie\n"
-                "set_response_header = X-Mode: ours\nremove_response_headers = Server");
+            .prelude = "export API_KEY=s3cret",
+            .conf = "set_request_header = X-Api-Key: ${API_KEY}\nremove_request_headers = Cookie\n"
+                    "set_response_header = X-Mode: ours\nremove_response_headers = Server");
     for (int i = 0; i < 2; i++) {
         Message answer = get_with(corral, "/", "Cookie: a\r\nX-Api-Key: mine\r\n");
         assert_body(answer, "1:");
@@ -61,8 +64,9 @@ TEST(headers_are_set_and_removed_both_ways) {
 
 TEST(a_route_may_overrule_a_frameworks_defaults) {
     origin_answers(.headers = "Cache-Control: no-cache, private\r\nSet-Cookie: id=1\r\n");
-    Instance *corral = instance_start("ttl = 1m\nignore_cache_control = on\n[route /both]\nttl = 1m\n"
-                                      "ignore_cache_control = on\nstrip_set_cookie = on");
+    Instance *corral =
+        instance_start("ttl = 1m\nignore_cache_control = on\n[route /both]\nttl = 1m\n"
+                       "ignore_cache_control = on\nstrip_set_cookie = on");
     assert_cache_status(get(corral, "/"), "detail=set-cookie");
     assert_lacks(get(corral, "/both").head, "Set-Cookie");
     assert_body(get(corral, "/both"), "2:");
@@ -79,8 +83,9 @@ TEST(not_found_has_a_lifetime_of_its_own) {
 
 TEST(routes_pick_by_host_and_longest_prefix) {
     origin_answers(.headers = CACHEABLE);
-    Instance *corral = instance_start("[route /api/]\nstrip_prefix = on\n[route /api/live]\nbypass = on\n"
-                                      "[route shop.test/]\npass_host = on");
+    Instance *corral =
+        instance_start("[route /api/]\nstrip_prefix = on\n[route /api/live]\nbypass = on\n"
+                       "[route shop.test/]\npass_host = on");
     get(corral, "/api/a?b");
     assert_has(origin_saw().head, "GET /a?b ");
     assert_cache_status(get(corral, "/api/live/1"), "fwd=bypass");
@@ -132,8 +137,10 @@ TEST_EACH(one_fetch_serves_gzip_and_plain_clients, 4) {
     ck_assert_str_ne(header(gzip, "ETag"), header(plain, "ETag"));
     ck_assert_str_eq(header(gzip, "Vary"), "Accept-Encoding");
     ck_assert_str_eq(header(plain, "Vary"), "Accept-Encoding");
-    assert_status(get_with(corral, "/", format(GZIP "If-None-Match: %s\r\n", header(gzip, "ETag"))), 304);
-    assert_status(get_with(corral, "/", format("If-None-Match: %s\r\n", header(plain, "ETag"))), 304);
+    assert_status(get_with(corral, "/", format(GZIP "If-None-Match: %s\r\n", header(gzip, "ETag"))),
+                  304);
+    assert_status(get_with(corral, "/", format("If-None-Match: %s\r\n", header(plain, "ETag"))),
+                  304);
     assert_fetches(1);
 }
 
@@ -197,10 +204,12 @@ TEST(the_graphql_conf_caches_queries_and_nothing_else) {
     };
     Instance *corral = start_worked("graphql");
     for (size_t i = 0; i < 2 * COUNT(passed); i++) {
-        ask(corral, "POST /graphql", JSON, "{\"query\": \"{ a }\"}");
-        assert_cache_status(ask(corral, "POST /graphql", JSON, passed[i / 2]), "detail=not-a-query");
+        assert_cache_status(ask(corral, "POST /graphql", JSON, "{\"query\": \"{ a }\"}"), "stored");
+        assert_cache_status(ask(corral, "POST /graphql", JSON, "{\"query\": \"{ a }\"}"), "hit");
+        assert_cache_status(ask(corral, "POST /graphql", JSON, passed[i / 2]),
+                            "detail=not-a-query");
     }
-    assert_fetches(1 + 2 * (int)COUNT(passed));
+    assert_fetches(4 * (int)COUNT(passed));
 }
 
 TEST(the_third_party_conf_adds_the_key_and_spares_the_quota) {

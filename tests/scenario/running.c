@@ -13,7 +13,8 @@ TEST(a_bad_conf_names_file_line_and_cause) {
     write_file("bad.conf", "[upstream a]\nurl = http://127.0.0.1:1\n[route /]\ntll = 1m\n");
     Run checked = run("%s -t -c bad.conf", binary_path());
     ck_assert_int_eq(checked.status, 1);
-    assert_has(checked.output, "bad.conf:4: unknown setting \"tll\" in [route]; did you mean \"ttl\"?");
+    assert_has(checked.output,
+               "bad.conf:4: unknown setting \"tll\" in [route]; did you mean \"ttl\"?");
     assert_has(run("%s", binary_path()).output, "--upstream");
     assert_has(run("%s --upstream http://a --ttl 5", binary_path()).output, "--ttl: ");
     ck_assert_int_eq(run("%s --nonsense", binary_path()).status, 2);
@@ -62,7 +63,8 @@ TEST(a_hundred_reloads_under_load_fail_no_request_and_lose_no_entry) {
     get(load->corral, "/");
     in_background(keep_asking, load);
     for (int i = 0; i < 100; i++)
-        instance_reload(load->corral, format("ttl = %ds\n[route /%d]\nmax_concurrent = 1", i, i % 3));
+        instance_reload(load->corral,
+                        format("ttl = %ds\n[route /%d]\nmax_concurrent = 1", i, i % 3));
     load->must_stop = true;
     AWAIT(load->has_stopped);
     ck_assert_int_eq(metric(load->corral, "reloads_total"), 100);
@@ -124,7 +126,8 @@ TEST(a_second_sigterm_exits_at_once) {
 
 TEST(stopping_releases_leases) {
     origin_answers(.headers = CACHEABLE);
-    Instance **fleet = fleet_of(2, "[server]\ndrain_timeout = 0\n[redis]\ntimeout = 5s\nlease = 10m");
+    Instance **fleet =
+        fleet_of(2, "[server]\ndrain_timeout = 0\n[redis]\ntimeout = 5s\nlease = 10m");
     herd_gather(ALONE(fleet[0]), 1, "/", "");
     origin_hold(HOLD_NOTHING);
     Wire *waiter = begin_get(fleet[1], "/");
@@ -153,7 +156,8 @@ TEST(the_access_log_is_json_keeps_text_as_text_and_reopens) {
     json_t *line = json_loads(read_file("access"), 0, NULL);
     ck_assert_str_eq(json_string_value(json_object_get(line, "target")), "/a\"b?api_key=***");
     ck_assert_str_eq(json_string_value(json_object_get(line, "outcome")), "miss");
-    ck_assert_str_eq(json_string_value(json_object_get(line, "request_id")), header(origin_saw(), "X-Request-Id"));
+    ck_assert_str_eq(json_string_value(json_object_get(line, "request_id")),
+                     header(origin_saw(), "X-Request-Id"));
     ck_assert(json_real_value(json_object_get(line, "wait_ms")) > 0);
     json_decref(line);
 
@@ -170,14 +174,16 @@ TEST(the_access_log_is_json_keeps_text_as_text_and_reopens) {
 
 TEST(a_log_that_nobody_reads_blocks_no_worker) {
     origin_answers(.headers = CACHEABLE);
-    Instance *corral = instance_with(.conf = "[server]\naccess_log = pipe", .prelude = "mkfifo pipe; exec 3<>pipe");
+    Instance *corral = instance_with(.conf = "[server]\naccess_log = pipe",
+                                     .prelude = "mkfifo pipe; exec 3<>pipe");
     const char *agent = format("User-Agent: %s\r\n", repeated("a", 60000));
     while (!metric(corral, "access_log_dropped_bytes_total"))
         assert_body(get_with(corral, "/", agent), "1:");
 }
 
 static Message call_admin(const Instance *corral, const char *line, const char *headers) {
-    return ask(&(Instance){.port = corral->admin}, line, headers, line[0] == 'P' ? "{\"all\": true}" : NULL);
+    return ask(&(Instance){.port = corral->admin}, line, headers,
+               line[0] == 'P' ? "{\"all\": true}" : NULL);
 }
 
 #define JSON "Content-Type: application/json\r\n"
@@ -199,10 +205,13 @@ TEST(a_web_page_cannot_use_the_admin_listener) {
 TEST(off_loopback_all_but_metrics_and_health_need_the_token) {
     Instance exposed = {.admin = reserve_port()};
     write_file("exposed.conf", "[admin]\ntoken = sesame");
-    pid_t pid = spawn("exposed.log", format("exec %s -c exposed.conf --upstream http://127.0.0.1:1 --listen %d --admin :%d",
-                                            binary_path(), reserve_port(), exposed.admin));
+    pid_t pid = spawn(
+        "exposed.log",
+        format("exec %s -c exposed.conf --upstream http://127.0.0.1:1 --listen %d --admin :%d",
+               binary_path(), reserve_port(), exposed.admin));
     AWAIT(strstr(read_file("exposed.log"), "is ready"));
-    static const char *const lines[] = {"GET /", "GET /status", "GET /explain?url=/", "GET /warm", "POST /purge"};
+    static const char *const lines[] = {"GET /", "GET /status", "GET /explain?url=/", "GET /warm",
+                                        "POST /purge"};
     for (size_t i = 0; i < COUNT(lines); i++) {
         assert_status(call_admin(&exposed, lines[i], JSON), 401);
         assert_status(call_admin(&exposed, lines[i], JSON "Authorization: Bearer wrong\r\n"), 401);
@@ -210,7 +219,9 @@ TEST(off_loopback_all_but_metrics_and_health_need_the_token) {
     }
     assert_status(call_admin(&exposed, "GET /metrics", ""), 200);
     assert_status(call_admin(&exposed, "GET /readyz", ""), 200);
-    ck_assert_str_eq(run("%s purge -c exposed.conf --admin :%d --all", binary_path(), exposed.admin).output, "purged\n");
+    ck_assert_str_eq(
+        run("%s purge -c exposed.conf --admin :%d --all", binary_path(), exposed.admin).output,
+        "purged\n");
     ck_assert_int_eq(reap(pid, SIGTERM), 0);
 }
 

@@ -35,7 +35,8 @@ TEST(an_answer_without_a_lifetime_is_not_shared_and_the_log_says_so_once) {
 
 TEST_EACH(no_route_setting_lifts_the_rule_on_credentials, 3) {
     origin_answers(.headers = which ? "" : CACHEABLE);
-    const char *conf = (const char *[]){"", "ttl = 1m", "ttl = 1m\nignore_cache_control = on"}[which];
+    const char *conf =
+        (const char *[]){"", "ttl = 1m", "ttl = 1m\nignore_cache_control = on"}[which];
     Instance **fleet = fleet_of(2, conf);
     get(fleet[0], "/me");
     assert_each_has_its_own(fleet, "Authorization");
@@ -56,7 +57,8 @@ TEST_EACH(keying_on_one_credential_shares_nothing_of_another, 2) {
 
 TEST_EACH(a_keyed_or_varied_credential_gives_a_cache_for_each_user, 3) {
     origin_answers(.headers = which == 2 ? CACHEABLE "Vary: Cookie\r\n" : CACHEABLE);
-    Instance **fleet = fleet_of(2, (const char *[]){"key_headers = Cookie", "key_cookies = id", ""}[which]);
+    Instance **fleet =
+        fleet_of(2, (const char *[]){"key_headers = Cookie", "key_cookies = id", ""}[which]);
     for (int i = 0; i < 2; i++) {
         assert_body(get_with(fleet[i], "/", "Cookie: id=ann\r\n"), "1:id=ann");
         assert_body(get_with(fleet[i], "/", "Cookie: id=bob\r\n"), "2:id=bob");
@@ -111,19 +113,23 @@ TEST(a_withheld_field_goes_only_to_the_client_that_asked) {
 
 TEST(a_stranger_cannot_tell_the_origin_where_it_is) {
     Instance *corral = instance_start("");
-    get_with(corral, "/",
-             "Host: evil.test\r\nX-Forwarded-Host: evil.test\r\nForwarded: host=evil.test\r\n"
-             "X_Forwarded_Host: evil.test\r\nX-Forwarded-For: evil.test\r\nX-Real-IP: evil.test\r\n");
+    get_with(
+        corral, "/",
+        "Host: evil.test\r\nX-Forwarded-Host: evil.test\r\nForwarded: host=evil.test\r\n"
+        "X_Forwarded_Host: evil.test\r\nX-Forwarded-For: evil.test\r\nX-Real-IP: evil.test\r\n");
     assert_lacks(origin_saw().head, "evil.test");
     ck_assert_str_eq(header(origin_saw(), "X-Forwarded-For"), "127.0.0.1");
 }
 
 TEST(what_a_trusted_proxy_says_is_passed_on_and_keyed) {
     origin_answers(.headers = CACHEABLE);
-    Instance *corral = instance_start("[server]\ntrusted_proxies = 127.0.0.0/8\naccess_log = access");
-    assert_body(get_with(corral, "/", "X-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Host: a\r\n"), "1:");
+    Instance *corral =
+        instance_start("[server]\ntrusted_proxies = 127.0.0.0/8\naccess_log = access");
+    assert_body(get_with(corral, "/", "X-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Host: a\r\n"),
+                "1:");
     ck_assert_str_eq(header(origin_saw(), "X-Forwarded-For"), "192.0.2.1, 127.0.0.1");
-    assert_body(get_with(corral, "/", "X-Forwarded-For: 192.0.2.2\r\nX-Forwarded-Host: a\r\n"), "1:");
+    assert_body(get_with(corral, "/", "X-Forwarded-For: 192.0.2.2\r\nX-Forwarded-Host: a\r\n"),
+                "1:");
     assert_body(get_with(corral, "/", "X-Forwarded-Host: b\r\n"), "2:");
     AWAIT(strstr(read_file("access"), "\"client\":\"192.0.2.2\""));
 }

@@ -1,5 +1,5 @@
-/* Linked into a copy of the daemon with --wrap. While the file "starve" exists in its folder, one in
- * twenty of the daemon's own allocations fails. */
+/* Linked into a copy of the daemon with --wrap. While the file "starve" exists in its folder, one
+ * in twenty of the daemon's own allocations fails. */
 #include "base/random.h"
 
 #include <stdbool.h>

@@ -1,0 +1,96 @@
+/* Usage: floor PORT
+ * One read and one write for each request: the kernel's own cost, and the benchmark's origin.
+ * A target is /KIND/SIZE/anything. Kind c is cacheable, v also varies, t also has a tag, and n is
+ * no-store. /count gives the requests so far. */
+#include "bench/listen.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+typedef struct {
+    char kind;
+    long body_size;
+    char *bytes;
+    size_t size;
+} Response;
+
+static long served;
+static long unread[1 << 16]; /* of a request's body, by descriptor */
+static const Response *owed[1 << 16];
+
+static void build(Response *response) {
+    char kind = response->kind;
+    char *bytes = response->bytes = malloc(1024 + (size_t)response->body_size);
+    int size = sprintf(bytes,
+                       "HTTP/1.1 200 OK\r\nServer: api\r\nContent-Type: application/json\r\n"
+                       "Cache-Control: %s\r\nETag: \"5f3c9a1be2d47\"\r\n%s%s"
+                       "X-Content-Type-Options: nosniff\r\nContent-Length: %ld\r\n\r\n",
+                       kind == 'n' ? "no-store" : "public, max-age=3600",
+                       kind == 'v' ? "Vary: Accept-Language\r\n" : "",
+                       kind == 't' ? "Surrogate-Key: many\r\n" : "", response->body_size);
+    response->size = (size_t)(size + response->body_size);
+    for (unsigned id = 1; (size_t)size < response->size; id++)
+        size += sprintf(bytes + size, "{\"id\":%u,\"sku\":\"%x\",\"price\":%u},", id,
+                        id * 2654435761U, id * 7919 % 9973);
+}
+
+static const Response *response_for(const char *target) {
+    static Response responses[64];
+    char kind = target[1];
+    long body_size = strtol(target + 3, NULL, 10);
+    Response *response = responses;
+    while (response->kind && (response->kind != kind || response->body_size != body_size))
+        response++;
+    if (!response->kind) {
+        *response = (Response){kind, body_size};
+        build(response);
+    }
+    return response;
+}
+
+static void serve(int fd) {
+    static char input[1 << 18];
+    ssize_t size = recv(fd, input, sizeof input - 1, 0);
+    if (size <= 0) {
+        unread[fd] = 0;
+        close(fd);
+        return;
+    }
+    input[size] = '\0';
+    if (strncmp(input, "GET /count", 10) == 0) {
+        dprintf(fd, "HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n%12ld", served);
+        return;
+    }
+    if (!unread[fd]) {
+        const char *length = input[0] == 'P' ? strcasestr(input, "content-length:") : NULL;
+        owed[fd] = response_for(strchr(input, '/'));
+        unread[fd] =
+            length ? strstr(input, "\r\n\r\n") + 4 - input + strtol(length + 15, NULL, 10) : size;
+    }
+    if ((unread[fd] -= size) == 0)
+        served += send(fd, owed[fd]->bytes, owed[fd]->size, 0) > 0;
+}
+
+static void watch(int poller, int fd) {
+    epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
+}
+
+int main(int count, char **arguments) {
+    int listener = listen_at(arguments[1]);
+    int poller = epoll_create1(0);
+    signal(SIGPIPE, SIG_IGN);
+    watch(poller, listener);
+    for (;;) {
+        struct epoll_event events[512];
+        int ready = epoll_wait(poller, events, 512, -1);
+        for (int i = 0; i < ready; i++) {
+            if (events[i].data.fd == listener)
+                watch(poller, accept(listener, NULL, NULL));
+            else
+                serve(events[i].data.fd);
+        }
+    }
+}

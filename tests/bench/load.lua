@@ -1,0 +1,38 @@
+-- wrk's requests. Arguments: a whole request with @ where the key goes, the number of keys, and the
+-- order: "random", "counted" from the first key on, or "zipf" with scans mixed in.
+local before, after, keys, order, ready
+local counter, cumulative = 0, {}
+
+function init(args)
+    before, after = args[1]:match('^(.-)@(.*)$')
+    keys, order = tonumber(args[2]), args[3]
+    math.randomseed(1)
+    if order == 'random' and keys <= 10000 then
+        ready = {}
+        for key = 1, keys do ready[key] = before .. key .. after end
+    end
+    for key = 1, order == 'zipf' and keys or 0 do cumulative[key] = (cumulative[key - 1] or 0) + key ^ -0.9 end
+end
+
+local function zipf()
+    local target, low, high = math.random() * cumulative[keys], 1, keys
+    while low < high do
+        local middle = math.floor((low + high) / 2)
+        if cumulative[middle] < target then low = middle + 1 else high = middle end
+    end
+    return low
+end
+
+function request()
+    if ready then return ready[math.random(keys)] end
+    counter = counter + 1
+    if order == 'random' then return before .. math.random(keys) .. after end
+    if order == 'counted' then return before .. (counter % keys + 1) .. after end
+    return before .. (counter % 50000 < 10000 and 'scan' .. counter or zipf()) .. after
+end
+
+function done(summary, latency)
+    local errors = summary.errors
+    print(string.format('RESULT %d %d %d %d', summary.requests, summary.bytes,
+        errors.connect + errors.status + errors.timeout + errors.read, latency:percentile(99)))
+end

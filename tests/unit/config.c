@@ -1,0 +1,94 @@
+#include "unit/fixtures.h"
+
+static char *printed_or_errors(const char *conf) {
+    Buffer out = {0};
+    Config *config = config_parse(&(ConfigSource){.file = "x.conf"}, text_of(conf), &out);
+    if (config)
+        config_print(config, &out);
+    char *text = string_of(buffer_text(&out));
+    config_release(config);
+    buffer_free(&out);
+    return text;
+}
+
+TEST(the_way_a_file_is_saved_or_typed_changes_nothing) {
+    const char *const spellings[] = {
+        "\xef\xbb\xbf[upstream a]\r\nurl = http://a\r\n[route /b/]\r\nttl = 90s\r\n",
+        "  [ Upstream A ]\n\tURL=http://a\n\n [route /b/] ; here\n  TTL = 1m 30s # there",
+        "[upstream \"a\"]\rurl = \"http://a\"\r[route /b/]\rttl = '1.5 minutes'",
+        format("# %s\n[route /%%62/]\nttl = 90000ms\n[upstream a]\nurl = http://a",
+               repeated("long ", 9000)),
+    };
+    const char *clean = printed_or_errors("[upstream a]\nurl = http://a\n[route /b/]\nttl = 90s\n");
+    assert_has(clean, "ttl = 90s");
+    for (size_t i = 0; i < COUNT(spellings); i++)
+        ck_assert_str_eq(printed_or_errors(spellings[i]), clean);
+}
+
+TEST(each_mistake_is_named_with_its_line) {
+    static const char *const mistakes[][2] = {
+        {"[route /]\nttl = 10", "x.conf:4: ttl: expected a duration with a unit"},
+        {"[cache]\nmemory = 256", "x.conf:4: memory: expected a size with a unit"},
+        {"[cache]\nmemory = 1KB", "x.conf:4: memory must be at least 1MB"},
+        {"[cache]\nttl = 1m", "x.conf:4: \"ttl\" belongs in [route]"},
+        {"[cahce]", "x.conf:3: unknown section [cahce]; did you mean [cache]?"},
+        {"[route /]\nttl = 1m\nttl = 2m", "x.conf:5: \"ttl\" is already set on line 4"},
+        {"[route /api/*]", "x.conf:3: a route is a prefix"},
+        {"[route /]\nupstream = b", "x.conf:4: there is no [upstream b]"},
+        {"[route /]\nmethods = GET, DELETE", "x.conf:4: methods: only"},
+        {"[route /]\nttl = \u201c1m\u201d", "x.conf:4: the value has typographic quotes"},
+        {"[admin]\ntoken = ${CORRAL_UNSET}", "x.conf:4: the environment variable CORRAL_UNSET"},
+        {"[server]\nlisten = 99999", "x.conf:4: listen: expected an address"},
+        {"[server]\nlisten_tls = 8443", "x.conf:4: listen_tls needs a tls_certificate"},
+        {"[redis]\nurl = localhost:6379", "x.conf:4: the Redis url must start with"},
+        {"[redis]\nurl = redis://far.test", "x.conf:4: a loopback or unix upstream"},
+    };
+    for (size_t i = 0; i < COUNT(mistakes); i++)
+        assert_has(
+            printed_or_errors(format("[upstream a]\nurl = http://localhost\n%s", mistakes[i][0])),
+            mistakes[i][1]);
+}
+
+TEST(routes_and_addresses_have_a_largest_number) {
+    Buffer conf = {0};
+    buffer_format(&conf, "[upstream a]\nurl = %s\n", repeated("http://a ", 64));
+    for (int i = 0; i < 10000; i++)
+        buffer_format(&conf, "[route /%d]\n", i);
+    assert_has(printed_or_errors(buffer_string(&conf)), "[route /9999]");
+    assert_has(printed_or_errors(format("%s[route /more]", conf.at)), "more than 10000");
+    assert_has(printed_or_errors(format("[upstream a]\nurl = %s", repeated("http://a ", 65))),
+               "at most 64");
+    buffer_free(&conf);
+}
+
+TEST(redis_urls_give_their_parts) {
+    const RedisConfig *redis =
+        &config_with("[redis]\nurl = rediss+sentinel://me:p@ss#@one,[::1]:9/main/3?prefix=shop")
+             ->redis;
+    ck_assert(redis->secure && redis->mode == REDIS_SENTINEL && redis->database == 3);
+    assert_text(redis->user, "me");
+    assert_text(redis->password, "p@ss#");
+    assert_text(redis->seeds.items[0], "one:26379");
+    assert_text(redis->seeds.items[1], "[::1]:9");
+    assert_text(redis->master, "main");
+    assert_text(redis->prefix, "shop");
+}
+
+TEST(any_path_gets_the_route_with_the_longest_prefix) {
+    static const char *const parts[] = {"a", "b", "a/", "b/"};
+    for (int round = 0; round < 50; round++) {
+        const char *conf = "";
+        for (int i = 0; i < 12; i++)
+            conf = format("%s[route /%s]\n", conf, random_text(parts, COUNT(parts), 4));
+        const Config *config = config_with(conf);
+        for (int i = 0; i < 50; i++) {
+            Text path = text_of(format("/%s", random_text(parts, COUNT(parts), 6)));
+            size_t longest = 0;
+            for (size_t j = 0; j < config->route_count; j++)
+                if (text_starts(path, config->routes[j]->prefix))
+                    longest = MAX(longest, config->routes[j]->prefix.size);
+            Text found = config_route(config, TEXT("any"), path)->prefix;
+            ck_assert(text_equal(found, text_first(path, longest)));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+#include "unit/fixtures.h"
+
+#include "base/grace.h"
+
+static void *kept(void *memory) {
+    return *(void **)scratch(sizeof memory) = memory;
+}
+
+Config *config_with(const char *route) {
+    Buffer errors = {0};
+    const char *conf = format("[upstream a]\nurl = http://a\n[route /]\n%s", route);
+    Config *config = config_parse(&(ConfigSource){0}, text_of(conf), &errors);
+    REQUIRE(config, "%s", buffer_string(&errors));
+    return kept(config);
+}
+
+Fields fields_of(const char *block) {
+    Fields fields = {.items = scratch(FIELDS_MAX * sizeof(Field))};
+    fields_add_block(&fields, text_of(block));
+    return fields;
+}
+
+Ask *ask_of(const Config *config, const char *url, const char *block) {
+    Ask *ask = ask_for_url(config, text_of(url), TEXT(""), text_of(block));
+    REQUIRE(ask, "%s is no URL", url);
+    return kept(ask);
+}
+
+static Verdict judge_unkept(const Ask *ask, int status, const char *block, Time delay) {
+    FIELDS_ON_STACK(fields);
+    Buffer withheld = {0};
+    fields_add_block(&fields, text_of(block));
+    Verdict verdict = intake_judge(
+        &(Intake){ask, REASON_NONE, status, &fields, LENGTH_UNKNOWN, NOW, WALL, delay}, &withheld);
+    buffer_free(&withheld);
+    return verdict;
+}
+
+Verdict judge(const Ask *ask, int status, const char *block, Time delay) {
+    Verdict verdict = judge_unkept(ask, status, block, delay);
+    kept(verdict.entry);
+    return verdict;
+}
+
+Cache *cache_of(size_t limit) {
+    return kept(cache_new(limit));
+}
+
+Entry *put(Cache *cache, const Ask *ask, const char *block, size_t body_size) {
+    Entry *entry = judge_unkept(ask, 200, block, 0).entry;
+    if (body_size) {
+        entry->body = blob_new(body_size);
+        memset(entry->body->bytes, 'b', body_size);
+    }
+    entry->checked = purges_tick(cache->purges);
+    cache_list_vary(cache, ask, entry);
+    cache_put(cache, entry);
+    entry_release(entry);
+    return entry;
+}
+
+Use use_at(Cache *cache, const Ask *ask, Time now) {
+    grace_enter();
+    Lookup lookup = cache_lookup(cache, ask, now, 30 * SECOND);
+    if (lookup.entry)
+        store_touch(lookup.entry);
+    grace_leave();
+    return lookup.use;
+}
+
+void purge_now(Cache *cache, PurgeKind kind, const char *name, bool is_soft) {
+    BUFFER_ON_STACK(list, PURGE_SIZE);
+    purge_add(&list, purge_of(kind, text_of(name), is_soft));
+    cache_purge(cache, buffer_text(&list), 0);
+}
+
+char *random_text(const char *const *parts, size_t part_count, int count) {
+    char *text = scratch(1);
+    for (int left = random_below(count + 1); left > 0; left--)
+        text = format("%s%s", text, parts[random_below((int)part_count)]);
+    return text;
+}

@@ -1,0 +1,98 @@
+#include "unit/fixtures.h"
+
+#include "http/date.h"
+
+#define CONTROL(value) "Cache-Control: " value "\r\n"
+#define DATE "Date: Sun, 09 Sep 2001 01:46:40 GMT\r\n"
+
+/* The seconds that are left on arrival, or the reason for refusing. */
+static char *verdict_on(const char *route, int status, const char *block) {
+    Verdict verdict =
+        judge(ask_of(config_with(format("jitter = 0\n%s", route)), "/", ""), status, block, 0);
+    return verdict.refusal ? format("%s", reason_info[verdict.refusal].name)
+                           : format("%lld", (long long)((verdict.entry->expires - NOW) / SECOND));
+}
+
+TEST(lifetimes_follow_rfc_9111) {
+    static const struct {
+        const char *route;
+        int status;
+        const char *block, *expected;
+    } cases[] = {
+        {"", 200, CONTROL("max-age=60"), "60"},
+        {"", 200, CONTROL("MAX-AGE=\"60\", s-maxage=5"), "5"},
+        {"", 200, CONTROL("max-age=60") CONTROL("max-age=7"), "7"},
+        {"", 200, CONTROL("a=\"max-age=9, b\", max-age=60"), "60"},
+        {"", 200, CONTROL("max-age=99999999999999999999999"), "2147483647"},
+        {"", 200, CONTROL("max-age=-1"), "no-cache"},
+        {"", 200, CONTROL("max-age=60") "Age: 10, 50\r\n", "50"},
+        {"", 200, CONTROL("max-age=60") "Age: soon\r\n", "60"},
+        {"", 200, DATE "Expires: Sun, 09 Sep 2001 01:47:00 GMT\r\n", "20"},
+        {"", 200, DATE "Expires: Sunday, 09-Sep-01 01:47:00 GMT\r\n", "20"},
+        {"", 200, DATE "Expires: Sun Sep  9 01:47:00 2001\r\n", "20"},
+        {"ttl = 1m", 200, DATE "Expires: 0\r\n", "no-cache"},
+        {"", 200, CONTROL("private; max-age=60"), "private"},
+        {"", 200, CONTROL("max-age=60, no-store, must-understand"), "60"},
+        {"", 299, CONTROL("max-age=60, no-store, must-understand"), "no-store"},
+        {"", 206, CONTROL("max-age=60"), "status"},
+        {"", 302, CONTROL("max-age=60"), "60"},
+        {"ttl = 1m", 302, "", "status"},
+        {"", 200, CONTROL("no-store") "CDN-Cache-Control: max-age=9\r\n", "9"},
+        {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: private\r\n", "private"},
+        {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: max-age=9, &\r\n", "60"},
+        {"", 200, DATE "Last-Modified: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "no-lifetime"},
+        {"heuristic = on", 200, DATE "Last-Modified: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "10"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *found = verdict_on(cases[i].route, cases[i].status, cases[i].block);
+        ck_assert_msg(strcmp(found, cases[i].expected) == 0, "%s for %s", found, cases[i].block);
+    }
+}
+
+TEST(no_mix_of_directives_outweighs_a_prohibition_or_lengthens_a_lifetime) {
+    static const char *const parts[] = {
+        "public, ",           "max-age=900, ", "max-age=\"5\",", ", ",
+        "immutable, ",        "x=\"a,b\", ",   "no-transform,",  "stale-if-error=9, ",
+        "\r\nCache-Control: "};
+    const Ask *ask = ask_of(config_with("ttl = 1h"), "/", "");
+    for (int i = 0; i < 2000; i++) {
+        const char *pattern = format(CONTROL("%s%%s, %s"), random_text(parts, COUNT(parts), 4),
+                                     random_text(parts, COUNT(parts), 4));
+        ck_assert(judge(ask, 200, format(pattern, i % 2 ? "Private" : "no-store"), 0).refusal);
+        int age = random_below(100);
+        Time delay = random_below(5000) * MILLISECOND;
+        const Entry *entry =
+            judge(ask, 200, format("%sAge: %d\r\n", format(pattern, "max-age=60"), age), delay)
+                .entry;
+        ck_assert_int_eq(entry->born, NOW - age * SECOND - delay);
+        ck_assert_int_le(entry->expires - entry->born, 60 * SECOND);
+    }
+}
+
+TEST(any_date_reads_back_and_a_loose_one_does_not) {
+    Time read;
+    for (int i = 0; i < 5000; i++) {
+        BUFFER_ON_STACK(text, 64);
+        Time date = random_below(INT32_MAX) * SECOND * 4;
+        date_print(date, &text);
+        ck_assert(date_parse(buffer_text(&text), WALL, &read) && read == date);
+        ck_assert(!date_parse(text_first(buffer_text(&text), (size_t)random_below((int)text.size)),
+                              WALL, &read));
+    }
+    ck_assert(!date_parse(TEXT("Fri, 30 Feb 2001 00:00:00 GMT"), WALL, &read));
+    ck_assert(!date_parse(TEXT("Sun, 09 Sep 2001 01:46:40 UTC"), WALL, &read));
+}
+
+TEST(an_entry_goes_from_fresh_through_stale_to_gone) {
+    Cache *cache = cache_of(1 << 20);
+    const Ask *ask = ask_of(config_with("jitter = 0"), "/", "");
+    Entry *entry = put(cache, ask, CONTROL("max-age=10, stale-while-revalidate=5"), 1);
+    ck_assert_int_eq(use_at(cache, ask, NOW + 10 * SECOND - 1), USE_FRESH);
+    ck_assert_int_eq(use_at(cache, ask, NOW + 10 * SECOND), USE_STALE_AND_REFRESH);
+    ck_assert_int_eq(use_at(cache, ask, NOW + 15 * SECOND), USE_AFTER_REVALIDATION);
+    ck_assert(cache_may_serve_stale(cache, entry, ask->route, NOW + 70 * SECOND - 1));
+    ck_assert(!cache_may_serve_stale(cache, entry, ask->route, NOW + 70 * SECOND));
+    for (Sweep sweep = {0}; cache_sweep(cache, &sweep, NOW + 2 * MINUTE);)
+        continue;
+    ck_assert_int_eq(use_at(cache, ask, NOW), USE_NONE);
+}

@@ -1,0 +1,138 @@
+#include "unit/fixtures.h"
+
+#include "cache/key.h"
+#include "http/graphql.h"
+#include "http/target.h"
+
+TEST(two_requests_have_one_key_only_if_their_keyed_parts_are_the_same) {
+    enum { ASKS = 600 };
+    static const char *const parts[] = {"a", "b", "x-b", "%00"};
+    const Config *config = config_with("key_headers = X-A, X-B\nkey_cookies = a");
+    const char *names[ASKS];
+    Key keys[ASKS];
+    for (int i = 0; i < ASKS; i++) {
+        const char *lines[4];
+        for (int j = 0; j < 4; j++) {
+            const char *value = random_text(parts, COUNT(parts), 2);
+            const char *pattern =
+                (const char *[]){"/%s", "X-A: %s\r\n", "X-B: %s\r\n", "Cookie: a=%s\r\n"}[j];
+            lines[j] = j && random_below(2) ? "" : format(pattern, value);
+        }
+        names[i] = format("%s %s%s%s", lines[0], lines[1], lines[2], lines[3]);
+        keys[i] =
+            ask_of(config, lines[0],
+                   format("X-Other: %d\r\n%s%s%s", i, lines[3], lines[1 + i % 2], lines[2 - i % 2]))
+                ->key;
+        for (int j = 0; j < i; j++)
+            REQUIRE(key_equal(keys[i], keys[j]) == !strcmp(names[i], names[j]), "%s and %s",
+                    names[i], names[j]);
+    }
+}
+
+/* Stored entries are found by this, so it must be the same in every release. */
+TEST(a_key_is_stable_and_holds_the_upstream_and_policy) {
+    Key key = ask_of(config_with(""), "/a?b", "")->key;
+    ck_assert_str_eq(format(KEY_FORMAT, KEY_ARGS(key)), "3ad8d76e9355c1beaf114d841435e239");
+    ck_assert(key_equal(key, ask_of(config_with("ttl = 5m"), "http://other.test/a?b", "")->key));
+    static const char *const changes[] = {"set_request_header = X: 1", "strip_set_cookie = on",
+                                          "pass_host = on",
+                                          "upstream = b\n[upstream b]\nurl = http://b"};
+    for (size_t i = 0; i < COUNT(changes); i++)
+        ck_assert(!key_equal(key, ask_of(config_with(changes[i]), "/a?b", "")->key));
+}
+
+TEST(credentials_are_known_by_name_and_by_setting) {
+    const Config *config = config_with(
+        "[cache]\ncredential_headers = X-User\nnot_credential_headers = Idempotency-Key");
+    Text names = TEXT("Cookie Authorization X-API-KEY x-csrf-token SessionId X-Jwt X_User");
+    while (names.size)
+        ck_assert(config_names_credential(config, text_cut(&names, ' ')));
+    ck_assert(!config_names_credential(config, TEXT("Idempotency-Key")));
+    ck_assert(!config_names_credential(config, TEXT("Accept")));
+}
+
+static bool is_same_variant(const char *first, const char *second) {
+    const Config *config = config_with("");
+    Text vary = TEXT("accept-language,x-a");
+    return key_equal(ask_variant_key(ask_of(config, "/", first), vary),
+                     ask_variant_key(ask_of(config, "/", second), vary));
+}
+
+TEST(variants_ignore_spelling_and_nothing_else) {
+    ck_assert(is_same_variant("X-A: 1,2\r\n", "x-a: 1\r\nX-A:  2\r\n"));
+    ck_assert(is_same_variant("Accept-Language: EN, de\r\n", "Accept-Language: en,DE\r\n"));
+    ck_assert(!is_same_variant("X-A: a\r\n", "X-A: A\r\n"));
+    ck_assert(!is_same_variant("X-A:\r\n", ""));
+    ck_assert(!is_same_variant("X-A: en\r\n", "Accept-Language: en\r\n"));
+}
+
+TEST(a_variant_in_a_clients_first_language_serves_it_whatever_its_others) {
+    Cache *cache = cache_of(1 << 20);
+    const Config *config = config_with("");
+    put(cache, ask_of(config, "/", "Accept-Language: en, de\r\nX-A: 1\r\n"),
+        "Cache-Control: max-age=60\r\nVary: Accept-Language, X-A\r\nContent-Language: de\r\n", 1);
+    static const char *const lists[] = {"DE",     "fr;q=0.5, de;q=1.0", "de, fr;q=0.9",
+                                        "de, fr", "de-CH, de;q=0.9",    "de;q=0",
+                                        "de;q=x"};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        ck_assert_int_eq(
+            use_at(cache,
+                   ask_of(config, "/", format("Accept-Language: %s\r\nX-A: 1\r\n", lists[i])), NOW),
+            i < 3 ? USE_FRESH : USE_NONE);
+    ck_assert_int_eq(use_at(cache, ask_of(config, "/", "Accept-Language: de\r\nX-A: 2\r\n"), NOW),
+                     USE_NONE);
+}
+
+TEST(a_normal_path_has_no_dot_segment_and_is_its_own_normal_form) {
+    static const char *const parts[] = {"/", "a", ".", "..", "%2e", "%2F", "%41", "/../"};
+    for (int i = 0; i < 5000; i++) {
+        BUFFER_ON_STACK(once, 128);
+        BUFFER_ON_STACK(twice, 128);
+        Text path = text_of(format("/%s", random_text(parts, COUNT(parts), 8)));
+        path_add_normal(&once, path);
+        path_add_normal(&twice, buffer_text(&once));
+        ck_assert_str_eq(buffer_string(&once), buffer_string(&twice));
+        ck_assert(!path_is_plain(path) || text_equal(path, buffer_text(&once)));
+        assert_lacks(format("%s/", once.at), "/../");
+        assert_lacks(once.at, "//");
+    }
+}
+
+TEST(only_a_provable_query_is_a_query) {
+    static const struct {
+        const char *document, *name;
+        bool is_query;
+    } cases[] = {
+        {"{ a }", "", true},
+        {"# mutation\nquery Q($a: In = {b: \"}\"}) { a } fragment F on T { b }", "", true},
+        {"mutation M { a } query Q { b }", "Q", true},
+        {"mutation M { a } query Q { b }", "M", false},
+        {"mutation M { a } query Q { b }", "", false},
+        {"query Q { a } mutation Q { b }", "Q", false},
+        {"# query\rmutation { a }", "", false},
+        {"query { a(b: \"\"\"\\\"\"\"\"\"\") } mutation { c }", "", false},
+        {"subscription { a }", "", false},
+        {"{ a", "", false},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        ck_assert_msg(graphql_selects_query(text_of(cases[i].document), text_of(cases[i].name)) ==
+                          cases[i].is_query,
+                      "%s", cases[i].document);
+}
+
+static bool allows(const char *target, const char *type, const char *body) {
+    return graphql_allows_caching(
+        &(Request){.target = text_of(target),
+                   .fields = fields_of(format("Content-Type: %s\r\n", type)),
+                   .body = text_of(body)});
+}
+
+TEST(a_mutation_cannot_hide_in_its_envelope) {
+    ck_assert(allows("/search", "application/json", "{\"query\": \"red shoes\"}"));
+    ck_assert(allows("/api", "application/graphql", "{ a }"));
+    ck_assert(!allows("/api", "application/json",
+                      "{\"query\": \"{ a }\", \"query\": \"mutation { a }\"}"));
+    ck_assert(!allows("/api", "text/plain", "{\"Query\": \"\\u006dutation { a }\"}"));
+    ck_assert(!allows("/api", "application/x-www-form-urlencoded", "query=%6Dutation+%7B+a+%7D"));
+    ck_assert(!allows("/api?query=mutation{a}", "application/json", "{\"query\": \"{ a }\"}"));
+}

@@ -1,0 +1,77 @@
+/* When to refresh, and when to leave an origin alone, on a fake clock. */
+#include "unit/fixtures.h"
+
+#include "base/random.h"
+#include "cache/refresh.h"
+#include "origin/breaker.h"
+
+#include <math.h>
+
+static Entry *entry_for(const Ask *ask, int lifetime, Time fetch_time) {
+    return judge(ask, 200, format("Cache-Control: max-age=%d\r\n", lifetime), fetch_time).entry;
+}
+
+TEST_EACH(the_refresh_chance_is_exponential_within_its_cap_and_nil_before, 3) {
+    enum { DRAWS = 40000 };
+    double beta = (double[]){1, 0.5, 2}[which];
+    const Ask *ask = ask_of(config_with(format("refresh_beta = %g", beta)), "/", "");
+    const Entry *entry = entry_for(ask, 600, SECOND);
+    Time cap = time_scaled(SECOND, 1.4 * MAX(1, beta));
+    for (Time remaining = 0; remaining < 4 * SECOND; remaining += SECOND / 8) {
+        int drawn = 0;
+        for (int i = 0; i < DRAWS; i++)
+            drawn += refresh_is_drawn(entry, ask->route, remaining, random_fraction());
+        if (remaining > cap)
+            ck_assert_int_eq(drawn, 0);
+        else
+            ck_assert_double_eq_tol((double)drawn / DRAWS, exp(-time_in_seconds(remaining) / beta),
+                                    0.015);
+    }
+}
+
+TEST(jitter_only_shortens_and_spreads_over_its_whole_range) {
+    const Ask *ask = ask_of(config_with(""), "/", "");
+    int seen[10] = {0};
+    for (int i = 0; i < 1000; i++) {
+        Time left = entry_for(ask, 100, 0)->expires - NOW;
+        ck_assert(left >= 90 * SECOND && left < 100 * SECOND);
+        seen[left / SECOND - 90]++;
+    }
+    for (int i = 0; i < 10; i++)
+        ck_assert_int_gt(seen[i], 50);
+}
+
+TEST(a_timer_is_for_keys_in_steady_demand) {
+    const Ask *ask = ask_of(config_with("jitter = 0"), "/", "");
+    Entry *entry = entry_for(ask, 10, SECOND);
+    Time due = refresh_due(entry, ask->route, entry->expires);
+    ck_assert(entry->expires - due > SECOND && entry->expires - due < 2 * SECOND);
+    for (int i = 0; i < 500; i++)
+        refresh_count_demand(entry, NOW + i);
+    ck_assert(!refresh_is_wanted(entry, due, due));
+    for (Time now = NOW; now < due; now += SECOND / 2)
+        refresh_count_demand(entry, now);
+    ck_assert(refresh_is_wanted(entry, due, due));
+    ck_assert(!refresh_is_wanted(entry, due + 10 * SECOND, due + 10 * SECOND));
+    const Route *fixed = ask_of(config_with("refresh_lead = 3s"), "/", "")->route;
+    ck_assert_int_eq(refresh_due(entry, fixed, entry->expires), entry->expires - 3 * SECOND);
+}
+
+TEST(the_breaker_probes_one_at_a_time_honours_retry_after_and_ramps_up) {
+    Breaker breaker = {0};
+    bool is_probe;
+    for (uint64_t url = 0; url < 3; url++) {
+        ck_assert(breaker_admits(&breaker, NOW, &is_probe));
+        breaker_fail(&breaker, &(Failure){.url = url}, 3, NOW);
+    }
+    ck_assert(!breaker_admits(&breaker, NOW + SECOND - 1, &is_probe));
+    ck_assert(breaker_admits(&breaker, NOW + SECOND, &is_probe) && is_probe);
+    ck_assert(!breaker_admits(&breaker, NOW + SECOND, &is_probe));
+    breaker_fail(&breaker, &(Failure){0, 503, 20 * SECOND, true}, 3, NOW + SECOND);
+    ck_assert(!breaker_admits(&breaker, NOW + 20 * SECOND, &is_probe));
+    ck_assert(breaker_admits(&breaker, NOW + 21 * SECOND, &is_probe));
+    for (int ramp = 2; ramp <= 5; ramp++) {
+        breaker_succeed(&breaker, NOW + 21 * SECOND, 5);
+        ck_assert_int_eq(breaker.ramp, ramp % 5);
+    }
+}
