@@ -5,7 +5,7 @@
 # docs/contributing.md lists the rest: lint, conformance, browser-test, fuzz, bench, soak, deb.
 
 PREFIX ?= /usr/local
-CFLAGS ?= -O2 -g -flto=auto
+CFLAGS ?= -O3 -g -flto=auto
 comma := ,
 VERSION := $(shell sed -n 's/.*CORRAL_VERSION "\(.*\)"/\1/p' src/base/version.h)
 OUT := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))

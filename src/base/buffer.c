@@ -63,6 +63,10 @@ void buffer_add_unescaped(Buffer *buffer, Text text) {
 }
 
 void buffer_add_ascii(Buffer *buffer, Text text) {
+    if (text_is_ascii(text)) {
+        buffer_add(buffer, text);
+        return;
+    }
     for (size_t i = 0; i < text.size; i++) {
         if (text.at[i] & 0x80)
             buffer_format(buffer, "%%%02X", (unsigned char)text.at[i]);

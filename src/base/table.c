@@ -77,7 +77,9 @@ static void split_one_bucket(Table *table) {
 }
 
 void table_add(Table *table, TableNode *node) {
-    if (++table->count > table->buckets)
+    /* Half empty, since each step along a chain is a wait for memory. */
+    table->count++;
+    for (int i = 0; i < 2 && 2 * table->count > table->buckets; i++)
         split_one_bucket(table);
     Link *bucket = bucket_of(table, node->key);
     node->next = *bucket;

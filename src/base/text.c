@@ -124,6 +124,13 @@ bool text_has_control(Text text) {
     return false;
 }
 
+bool text_is_ascii(Text text) {
+    unsigned char bits = 0;
+    for (size_t i = 0; i < text.size; i++)
+        bits |= (unsigned char)text.at[i];
+    return bits < 0x80;
+}
+
 int text_escaped_byte(Text text) {
     if (text.size < 3 || text.at[0] != '%')
         return -1;

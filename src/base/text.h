@@ -91,6 +91,7 @@ bool text_to_number(Text text, int64_t *number);
 /* An HTTP token: not empty, and free of separators. */
 bool text_is_token(Text text);
 bool text_has_control(Text text);
+bool text_is_ascii(Text text);
 /* The byte that "%XX" at the start of `text` stands for, or -1. */
 int text_escaped_byte(Text text);
 /* Copies `text` to `*cursor` and moves the cursor past the copy. */

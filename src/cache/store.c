@@ -152,6 +152,11 @@ void store_set_limit(Store *store, size_t limit) {
     pthread_mutex_unlock(&store->lock);
 }
 
+static void prefetch(const void *memory, size_t size) {
+    for (size_t offset = 0; offset < size; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)memory + offset);
+}
+
 Entry *store_find(Store *store, Key key) {
     TableNode *node = table_find(&store->table, key);
     if (!node) {
@@ -160,7 +165,13 @@ Entry *store_find(Store *store, Key key) {
         node = table_find(&store->table, key);
         pthread_mutex_unlock(&store->lock);
     }
-    return entry_of(node);
+    Entry *entry = entry_of(node);
+    /* Most of a hit's own time is spent waiting for memory, so all of it is asked for at once. */
+    if (entry) {
+        prefetch(entry, 8 * (size_t)CACHE_LINE);
+        prefetch(entry->body, entry->body ? 16 * (size_t)CACHE_LINE : 0);
+    }
+    return entry;
 }
 
 void store_touch(Entry *entry) {

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* Raises the descriptor limit, and turns fatal signals of I/O into errors. */
+/* Raises the descriptor limit, tunes malloc, and turns fatal signals of I/O into errors. */
 void system_prepare(void);
 /* The CPUs that the process may use, a container's quota included. */
 size_t system_cpu_count(void);

@@ -26,10 +26,10 @@ int request_check(Request *request) {
     if (!text_starts(request->target, TEXT("/")) && !asks_about_server &&
         !split_absolute_target(request))
         return 400;
-    bool is_clean = true;
+    unsigned char is_clean = 1;
     for (size_t i = 0; i < request->target.size; i++) {
         unsigned char c = (unsigned char)request->target.at[i];
-        is_clean &= c > ' ' && c < 0x7f && c != '#';
+        is_clean &= (c > ' ') & (c < 0x7f) & (c != '#');
     }
     Text name;
     int port;

@@ -77,24 +77,26 @@ static void become_blocked(Connection *connection) {
 }
 
 /* The kernel takes one buffer faster than a list of them, by more than a short copy costs. */
-static ssize_t send_parts(int fd, const Text parts[3]) {
+static ssize_t send_parts(const Connection *connection, const Text parts[3]) {
+    int fd = connection->fd;
+    int flags = MSG_NOSIGNAL | (connection->closes_next ? MSG_MORE : 0);
     if (parts[0].size + parts[1].size + parts[2].size <= JOINED_SIZE_MAX) {
         BUFFER_ON_STACK(joined, JOINED_SIZE_MAX);
         for (size_t i = 0; i < 3; i++)
             buffer_add(&joined, parts[i]);
-        return send(fd, joined.at, joined.size, MSG_NOSIGNAL);
+        return send(fd, joined.at, joined.size, flags);
     }
     struct iovec vectors[3];
     for (size_t i = 0; i < 3; i++)
         vectors[i] = (struct iovec){(void *)parts[i].at, parts[i].size};
-    return sendmsg(fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = 3}, MSG_NOSIGNAL);
+    return sendmsg(fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = 3}, flags);
 }
 
 static size_t send_raw(Connection *connection, Text before, Text body, Text after) {
     size_t total = before.size + body.size + after.size;
     ssize_t result = connection->is_blocked || !total
                          ? 0
-                         : send_parts(connection->fd, (Text[]){before, body, after});
+                         : send_parts(connection, (Text[]){before, body, after});
     if (result < 0 && errno != EAGAIN && errno != EINTR) {
         connection_abort(connection, false);
         return 0;
@@ -197,6 +199,8 @@ static void receive_secure(Connection *connection, Text input) {
 
 static void receive(Connection *connection) {
     char *input = connection->server->input;
+    __builtin_prefetch(connection->codec);
+    __builtin_prefetch((char *)connection->codec + 3 * (size_t)CACHE_LINE);
     ssize_t size = recv(connection->fd, input, READ_SIZE, 0);
     if (size == 0)
         end_input(connection);

@@ -29,6 +29,7 @@ typedef struct {
     int queued; /* what the kernel held when the stall was last looked at */
     short interest;
     bool is_reading, is_blocked, input_ended, is_closing, must_linger, is_closed;
+    bool closes_next; /* set by the codec, so that its last bytes share a packet with the close */
     Buffer unsent;
     struct event event;
 } Connection;

@@ -152,6 +152,7 @@ static void respond(Stream *stream, const Response *response) {
     add_framing(http, &head, response);
     buffer_add(&head, TEXT("\r\n"));
     http->output = OUT_BODY;
+    http->connection->closes_next = response->is_whole && !http->keeps_alive;
     if (response->status == 101) {
         http->input = IN_TUNNEL;
         connection_wake(http->connection);
@@ -214,10 +215,7 @@ static void refuse(Http1 *http, int status) {
 static size_t escape_target(Text *data, Buffer *escaped) {
     Text rest = text_first(*data, HEAD_SIZE_MAX);
     Text line = text_cut(&rest, '\n');
-    unsigned char bits = 0;
-    for (size_t i = 0; i < line.size; i++)
-        bits |= (unsigned char)line.at[i];
-    if (!(bits & 0x80))
+    if (text_is_ascii(line))
         return 0;
     buffer_add_ascii(escaped, line);
     size_t growth = escaped->size - line.size;

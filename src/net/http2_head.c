@@ -80,7 +80,11 @@ nghttp2_nv pair_of(Text name, Text value) {
 }
 
 size_t pairs_add_block(nghttp2_nv pairs[PAIRS_MAX], size_t count, Text block) {
-    for (Text name, value; count < PAIRS_MAX && block_next(&block, &name, &value);)
-        pairs[count++] = pair_of(name, value);
+    for (Text name, value; count < PAIRS_MAX && block_next(&block, &name, &value); count++) {
+        pairs[count] = pair_of(name, value);
+        /* Its ttl keeps changing, and would push everything else out of HPACK's table. */
+        if (text_equal(name, TEXT("Cache-Status")))
+            pairs[count].flags = NGHTTP2_NV_FLAG_NO_INDEX;
+    }
     return count;
 }

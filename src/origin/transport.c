@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { SPARE_HANDLES_MAX = 128, POOLED_CONNECTIONS_MAX = 256 };
+enum { SPARE_HANDLES_MAX = 128, POOLED_CONNECTIONS_MAX = 256, RECEIVED_AT_ONCE = 64 * 1024 };
 
 /* A connection stays in epoll between transfers, which saves two system calls on each. */
 typedef struct {
@@ -156,6 +156,7 @@ CURL *transport_take_handle(Transport *transport, bool *is_new) {
     curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, transport);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, (long)RECEIVED_AT_ONCE);
     /* Leaves a hung DNS look-up to its thread, where libcurl would block the loop to join it. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
     /* http_proxy in the environment must not divert an API's traffic. Without a CA folder, libcurl

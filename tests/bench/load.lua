@@ -1,5 +1,6 @@
 -- wrk's requests. Arguments: a whole request with @ where the key goes, the number of keys, and the
--- order: "random", "counted" from the first key on, or "zipf" with scans mixed in.
+-- order: "random", "counted" from the first key on, "once" through and then stop, or
+-- "zipf" with scans mixed in.
 local before, after, keys, order, ready
 local counter, cumulative = 0, {}
 
@@ -27,7 +28,8 @@ function request()
     if ready then return ready[math.random(keys)] end
     counter = counter + 1
     if order == 'random' then return before .. math.random(keys) .. after end
-    if order == 'counted' then return before .. (counter % keys + 1) .. after end
+    if order == 'once' and counter > keys + 1000 then os.exit(0) end
+    if order ~= 'zipf' then return before .. (counter % keys + 1) .. after end
     return before .. (counter % 50000 < 10000 and 'scan' .. counter or zipf()) .. after
 end
 

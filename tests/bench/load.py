@@ -15,6 +15,11 @@ HEADERS = {
     'Referer': 'https://shop.example/products/'}
 
 
+def output_of(command):
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True,
+                          preexec_fn=lambda: os.sched_setaffinity(0, {LOAD_CORE})).stdout
+
+
 @dataclasses.dataclass
 class Result:
     requests: int
@@ -62,9 +67,7 @@ class Load:
                 *(f'-H{name}: {value}' for name, value in self.all_headers().items())]
 
     def run(self, server, seconds=2):
-        command = (self.h2load if self.protocol else self.wrk)(server, seconds)
-        output = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True,
-                                preexec_fn=lambda: os.sched_setaffinity(0, {LOAD_CORE})).stdout
+        output = output_of((self.h2load if self.protocol else self.wrk)(server, seconds))
         pattern = r'(?s)(\d+) succeeded, (\d+) failed.*\((\d+)\) data' if self.protocol else r'RESULT (\d+) (\d+) (\d+) (\d+)'
         numbers = list(map(int, re.search(pattern, output).groups()))
         result = Result(numbers[0], numbers[2], numbers[1]) if self.protocol else Result(*numbers)
@@ -75,9 +78,8 @@ class Load:
     def fill(self, server):
         """Asks for every key, and checks one body against the origin's."""
         if self.order == 'random':
-            filling, seconds = dataclasses.replace(self, order='counted', protocol='', connections=64), 1
-            while (requests := filling.run(server, seconds).requests) < self.keys + 64:
-                seconds = int(seconds * 1.3 * self.keys / requests) + 1
+            filling = dataclasses.replace(self, order='once', protocol='', connections=16)
+            output_of(filling.wrk(server, 900))
         if server.origin and self.method == 'GET':
             assert call(server.port, self.target(1)).body == call(server.origin.port, self.target(1)).body
 
