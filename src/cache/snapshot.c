@@ -58,7 +58,7 @@ static void write_all(Writer *writer, Moment moment, Position position) {
     buffer_add_binary(pending, record_checksum(buffer_text(pending)), 4);
     size_t cursor = 0;
     while (!writer->error && store_walk(writer->cache->store, &cursor, write_entry, writer))
-        continue;
+        usleep(100); /* A worker on the same core must not wait out a whole time slice. */
     buffer_add_binary(pending, 0, 4);
     buffer_add_binary(pending, writer->entries, 8);
     flush(writer);
