@@ -9,7 +9,7 @@
 
 #define MAGIC "corral snapshot\n"
 
-enum { HEADER_SIZE = sizeof MAGIC - 1 + 4 + 4 * 8 + 4, FLUSH_SIZE = 1 << 18 };
+enum { HEADER_SIZE = sizeof MAGIC - 1 + 4 + 8 + 24 + 4, FLUSH_SIZE = 1 << 18 };
 
 typedef struct {
     Cache *cache;

@@ -123,14 +123,14 @@ static void evict_one(Store *store) {
 
 static bool make_room(Store *store, size_t size) {
     collect(store);
-    size_t inside = stored_bytes(store) + store->bytes[PLACE_NONE];
     size_t total = counted_total();
-    /* A body that two entries share is counted twice inside, and once in the total. */
-    size_t outside = total - MIN(total, inside);
+    /* A body that two entries share is counted twice in the store, and once in the total. */
+    size_t outside = total - MIN(total, stored_bytes(store));
     bool fits = outside + size <= store->limit / 2;
     size_t wanted = fits ? outside + size : MIN(outside, store->limit / 2);
     while (stored_bytes(store) + wanted > store->limit)
         evict_one(store);
+    collect(store);
     return fits;
 }
 

@@ -72,10 +72,10 @@ static void finish_upstream(Loader *loader, UpstreamConfig *upstream) {
 }
 
 static const UpstreamConfig *find_upstream(const Config *config, Text name) {
-    if (!name.size && config->upstream_count == 1)
-        return config->upstreams[0];
+    if (!name.size)
+        name = config->upstream_count == 1 ? config->upstreams[0]->section.name : TEXT("default");
     for (size_t i = 0; i < config->upstream_count; i++)
-        if (text_like(config->upstreams[i]->section.name, name.size ? name : TEXT("default")))
+        if (text_like(config->upstreams[i]->section.name, name))
             return config->upstreams[i];
     return NULL;
 }
@@ -148,7 +148,8 @@ static void finish_route(Loader *loader, Route *route) {
 
 static bool has_local_upstream(const Config *config) {
     for (size_t i = 0; i < config->upstream_count; i++)
-        for (size_t j = 0; j < config->upstreams[i]->url.count; j++)
+        for (size_t j = 0; config->upstreams[i]->endpoints && j < config->upstreams[i]->url.count;
+             j++)
             if (config->upstreams[i]->endpoints[j].is_local)
                 return true;
     return false;

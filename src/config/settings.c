@@ -3,8 +3,8 @@
 #include "base/thread.h"
 
 #define MEGABYTE ((int64_t)1 << 20)
-#define SETTING(Struct, field, ...) \
-    { .name = #field, .offset = offsetof(Struct, field), __VA_ARGS__ }
+#define SETTING(Struct, field, kind, ...) \
+    { .name = #field, .offset = offsetof(Struct, field), .type = (kind), .fallback = __VA_ARGS__ }
 
 #define SERVER(...) SETTING(ServerConfig, __VA_ARGS__)
 static const Setting server[] = {
@@ -120,7 +120,7 @@ static const Setting upstream[] = {
 
 #define ROUTE(...) SETTING(Route, __VA_ARGS__)
 static const Setting route[] = {
-    {"upstream", offsetof(Route, upstream_name), TYPE_TEXT, NULL,
+    {"upstream", offsetof(Route, upstream_name), TYPE_TEXT,
      .help = "The upstream's name. May be left out if there is one, or one is named `default`."},
     ROUTE(ttl, TYPE_DURATION, "0s", "The lifetime of a response whose origin states none."),
     ROUTE(not_found_ttl, TYPE_DURATION, "0s", "The same, for 404 and 410."),

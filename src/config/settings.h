@@ -32,9 +32,9 @@ typedef struct {
     const char *name;
     size_t offset;
     SettingType type;
+    unsigned flags;
     const char *fallback;
     const char *help;
-    unsigned flags;
     int64_t least, most; /* `most` is ignored when zero */
     const char *choices; /* separated by spaces */
 } Setting;

@@ -19,7 +19,8 @@ void system_prepare(void) {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-    /* By default, malloc hands each stream's buffers back to the kernel and faults them in again. */
+    /* By default, malloc hands each stream's buffers back to the kernel and faults them in again.
+     */
     mallopt(M_MMAP_THRESHOLD, 600 << 10);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
     signal(SIGPIPE, SIG_IGN);

@@ -1,5 +1,7 @@
 #include "http/fields.h"
 
+#include <assert.h>
+
 typedef struct {
     const char *name;
     FieldId id;
@@ -50,6 +52,7 @@ enum { NAME_SLOTS = 512, KNOWN_NAME_MAX = 32 };
 static struct { uint8_t size, index; } slots[NAME_SLOTS];
 
 static size_t first_slot(Text name) {
+    assert(name.size);
     size_t first = (unsigned char)name.at[0] | 0x20U;
     size_t last = (unsigned char)name.at[name.size - 1] | 0x20U;
     return (name.size * 67 + first * 17 + last) % NAME_SLOTS;

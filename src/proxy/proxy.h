@@ -44,8 +44,11 @@ typedef struct Proxy {
     size_t worker_count;
     struct States *states; /* the main thread's */
 
-    alignas(CACHE_LINE) atomic_size_t connection_count;
-    _Atomic int64_t waiting_count, watch_count, twin_job_count;
+    /* Written all the time, so they keep off the cache lines that hits read. */
+    struct {
+        alignas(CACHE_LINE) atomic_size_t connection_count;
+        _Atomic int64_t waiting_count, watch_count, twin_job_count;
+    };
 } Proxy;
 
 /* Used on its own thread only, but for its counters. */

@@ -62,7 +62,7 @@ static Place *find_place(Ranking *ranking, const char *url) {
 
 static Ranked name_of(const Ask *ask) {
     Ranked ranked = {0};
-    BUFFER_ON_STACK(url, 2 * RANKED_URL_SIZE);
+    BUFFER_ON_STACK(url, RANKED_URL_SIZE + 256);
     buffer_add(&url, ask->route->pass_host ? text_first(ask->request.host, 64) : ask->route->host);
     target_add_without_secrets(&url, text_first(ask->target, RANKED_URL_SIZE));
     memcpy(ranked.url, url.at, MIN(url.size, RANKED_URL_SIZE - 1));

@@ -5,6 +5,8 @@
 #include "proxy/deliver.h"
 #include "proxy/serve.h"
 
+#include <assert.h>
+
 /* A client that wants part of a longer body that is not stored asks the origin for just that part.
  */
 enum { SKIPPED_SIZE_MAX = 1 << 20 };
@@ -123,6 +125,7 @@ static bool is_for(const Client *client, const News *news) {
 static void take_answer(Wait *wait, const News *news) {
     const Ask *ask = wait->client.ask;
     Entry *entry = news->entry;
+    assert(entry);
     bool is_own = wait->waiter.is_leader && news->source < SOURCE_REDIS;
     bool wants_part =
         fields_have(&ask->request.fields, FIELD_RANGE) && entry->status == 200 && !news->is_as_sent;

@@ -22,10 +22,14 @@ static void on_sent(void *owner) {
     task_post(&((Wait *)owner)->waiter.wake);
 }
 
+static void upload(Wait *wait, Text data) {
+    stream_pause(wait->client.stream, !fill_upload(wait->waiter.flight, data));
+}
+
 static void on_body(void *owner, Text data) {
     Wait *wait = owner;
     if (wait->waiter.is_leader) {
-        stream_pause(wait->client.stream, !fill_upload(wait->waiter.flight, data));
+        upload(wait, data);
     } else if (wait->step == WAIT_FOR_BODY) {
         buffer_add(&wait->body, data);
         if (wait->body.failed)
@@ -176,7 +180,7 @@ static void start_own_fetch(Wait *wait, const FillOrder *order) {
         return;
     }
     if (wait->body.size)
-        on_body(wait, buffer_text(&wait->body));
+        upload(wait, buffer_text(&wait->body));
     buffer_free(&wait->body);
 }
 

@@ -193,11 +193,11 @@ void purge_everywhere(Instance *instance, Instance **fleet, const char *json) {
 
 Herd herd_send(Instance **fleet, int count, const char *target, const char *headers) {
     Herd herd = {scratch((size_t)count * sizeof(void *)), count};
-    Instance **next = fleet;
-    for (int i = 0; i < count; i++) {
-        herd.wires[i] = begin(*next, format("GET %s", target), format(headers, i), NULL);
-        next = next[1] ? next + 1 : fleet;
-    }
+    int size = 1;
+    while (fleet[size])
+        size++;
+    for (int i = 0; i < count; i++)
+        herd.wires[i] = begin(fleet[i % size], format("GET %s", target), format(headers, i), NULL);
     return herd;
 }
 

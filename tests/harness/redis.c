@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+/* NOLINTNEXTLINE(misc-no-recursion): replies nest, and only as deep as our own Redis makes them */
 static void add_reply(Buffer *out, const redisReply *reply) {
     if (reply->type == REDIS_REPLY_INTEGER)
         buffer_add_number(out, reply->integer);
@@ -34,6 +35,10 @@ char *redis_say(const RedisServer *server, const char *pattern, ...) {
     freeReplyObject(reply);
     redisFree(context);
     return text;
+}
+
+void redis_await_settled(const RedisServer *server) {
+    AWAIT(!*redis_say(server, "KEYS *:lease:*"));
 }
 
 int64_t redis_figure(const RedisServer *server, const char *label) {

@@ -18,6 +18,8 @@ void redis_resume(RedisServer *server);
 /* The reply to a command, its items joined by line ends. A password of "secret" is given if asked
  * for. */
 char *redis_say(const RedisServer *server, const char *pattern, ...) PRINTF_LIKE(2);
+/* A client is answered before its entry reaches Redis. This returns once every fetch has. */
+void redis_await_settled(const RedisServer *server);
 /* A number from INFO, such as "connected_clients:". */
 int64_t redis_figure(const RedisServer *server, const char *label);
 

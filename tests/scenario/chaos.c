@@ -29,7 +29,7 @@ static bool answer(Exchange *exchange, Reply *reply) {
     bool is_private = key >= CHAOS_KEYS;
     bool is_write = exchange->request.head[0] == 'P';
     Time began = clock_now();
-    int version = is_private ? 0 : (world.versions[key] += is_write);
+    int version = is_private ? 0 : atomic_fetch_add(&world.versions[key], is_write) + is_write;
     reply->body = body_for(key, version, is_private ? header(exchange->request, "X-Who") : "all");
     reply->headers =
         is_private ? "Cache-Control: private\r\n" : format(CACHEABLE "Surrogate-Key: %d\r\n", key);

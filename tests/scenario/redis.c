@@ -109,7 +109,7 @@ TEST_EACH(a_full_redis_leaves_no_key_locked, 2) {
     for (int i = 0; i < herd.count; i++)
         assert_status(answers[i], 200);
     ck_assert_int_le(origin_count(), 2);
-    AWAIT(!*redis_say(redis, "KEYS *:lease:*"));
+    redis_await_settled(redis);
     purge_everywhere(fleet[0], fleet, "{\"all\": true}");
 }
 
@@ -122,7 +122,7 @@ TEST(any_key_may_be_evicted_without_a_purge_being_lost) {
     for (size_t i = 0; i < COUNT(patterns); i++) {
         const char *url = format("/%zu", i);
         const char *old = get(first, url).body;
-        AWAIT(!*redis_say(redis, "KEYS *:lease:*"));
+        redis_await_settled(redis);
         purge_everywhere(first, NULL, "{\"tags\": [\"red\"]}");
         redis_say(redis, "EVAL %s 0 %s", "redis.call('DEL', unpack(redis.call('KEYS', ARGV[1])))",
                   patterns[i]);

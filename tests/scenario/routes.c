@@ -209,7 +209,7 @@ TEST(the_graphql_conf_caches_queries_and_nothing_else) {
         assert_cache_status(ask(corral, "POST /graphql", JSON, passed[i / 2]),
                             "detail=not-a-query");
     }
-    assert_fetches(4 * (int)COUNT(passed));
+    assert_fetches((int)(4 * COUNT(passed)));
 }
 
 TEST(the_third_party_conf_adds_the_key_and_spares_the_quota) {

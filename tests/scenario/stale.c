@@ -1,6 +1,7 @@
 #include "test.h"
 
 #include "harness/instance.h"
+#include "harness/redis.h"
 
 TEST(stale_is_served_at_once_while_one_refresh_runs) {
     origin_answers(.headers = EXPIRED(", stale-while-revalidate=600"));
@@ -36,8 +37,10 @@ TEST(a_refresh_outlives_the_client_that_started_it) {
 
 TEST(a_failed_refresh_gives_every_waiter_the_good_copy_after_one_fetch) {
     origin_answers(.headers = EXPIRED(", stale-if-error=600"));
+    RedisServer *redis = redis_start("");
     Instance **fleet = fleet_of(2, "");
     get(fleet[0], "/");
+    redis_await_settled(redis);
     origin_answers(.status = 500);
     Herd herd = herd_gather(fleet, 100, "/", "");
     AWAIT(fleet_metric(fleet, "leases_awaited_total") >= 1);
