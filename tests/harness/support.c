@@ -133,6 +133,7 @@ pid_t spawn(const char *log, const char *command) {
 
 int reap(pid_t pid, int signal) {
     int status = 0;
+    REQUIRE(pid > 0, "it is not running");
     kill(pid, signal);
     waitpid(pid, &status, 0);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
