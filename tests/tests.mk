@@ -32,7 +32,7 @@ demo:
 test:
 	@$(PACKAGES) install build test
 	@$(AGAIN) all $(OUT)/tests $(OUT)/corral-starved
-	@$(OUT)/tests $(ONLY)
+	@TSAN_OPTIONS="halt_on_error=1 atexit_sleep_ms=0" $(OUT)/tests $(ONLY)
 
 chaos:
 	@RUN_FOR=$${RUN_FOR:-600} SEED=$${SEED:-$$$$} $(MAKE) --no-print-directory test ONLY=scenario/chaos
