@@ -71,9 +71,8 @@ build/embedded/%.bytes: src/%
 install: all
 	install -D -m 755 $(OUT)/corral $(DESTDIR)$(PREFIX)/bin/corral
 	install -D -m 644 docs/corral.1 $(DESTDIR)$(PREFIX)/share/man/man1/corral.1
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/corral README.md docs/*.md docs/*.png docs/*.svg
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/corral/examples proxy.conf.example \
-		conf/*.conf conf/corral.service conf/alerts.yml
+	for file in README.md proxy.conf.example docs/*.* docs/reference/* conf/*.*; do \
+		install -D -m 644 $$file $(DESTDIR)$(PREFIX)/share/doc/corral/$$file || exit; done
 
 uninstall:
 	rm -rf $(addprefix $(DESTDIR)$(PREFIX)/,bin/corral share/man/man1/corral.1 share/doc/corral)

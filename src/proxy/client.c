@@ -20,15 +20,16 @@ void client_add_id(Client *client, Buffer *out) {
         buffer_add_char(out, "0123456789abcdef"[(client->id >> shift) & 15]);
 }
 
-/* One request each millisecond stands for those since the last, so the cost does not grow with
- * load. */
+/* About one request a millisecond is drawn and weighed by its odds, so the cost does not grow with
+ * load. Taking the first of each millisecond would favour whatever leads a burst. */
 static void sample(Worker *worker, const Ask *ask, Time now) {
-    worker->unsampled++;
-    if (now - worker->sampled_at < MILLISECOND || ask->request.fault)
+    Time since = now - worker->sampled_at;
+    uint64_t odds = since > 10 * MILLISECOND ? 0 : worker->sample_odds;
+    if ((random_number() & odds) || ask->request.fault)
         return;
-    ranking_add(worker->proxy->hottest, ask, (double)worker->unsampled, now);
+    ranking_add(worker->proxy->hottest, ask, (double)odds + 1, now);
     worker->sampled_at = now;
-    worker->unsampled = 0;
+    worker->sample_odds = since < MILLISECOND ? 2 * odds + 1 : odds / 2;
 }
 
 void client_finish(Client *client, Ender ender) {

@@ -63,7 +63,7 @@ typedef struct Worker {
     Buffer log_lines;
     Timer log_timer;
     Time sampled_at;
-    int64_t unsampled;
+    uint64_t sample_odds; /* against a request being sampled: one less than a power of two */
     Counter reasons[REASON_COUNT];
     Server server;
 } Worker;

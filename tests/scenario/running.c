@@ -237,3 +237,16 @@ TEST(metrics_count_by_route_and_never_name_a_url) {
     ck_assert_int_eq(metric(corral, "upstream_requests_total"), 2);
     assert_lacks(admin(corral, "/metrics", NULL).body, "private-name");
 }
+
+TEST(the_hottest_key_is_not_just_the_one_that_leads_each_burst) {
+    Instance *corral = instance_start("ttl = 1m");
+    Wire *wire = wire_open(corral->port);
+    for (int burst = 0; burst < 200; burst++) {
+        for (int i = 0; i < 10; i++)
+            send_request(wire, i ? "GET /many" : "GET /first", "", NULL);
+        for (int i = 0; i < 10; i++)
+            wire_read(wire);
+        usleep(1500); /* the gap between bursts is the input here */
+    }
+    assert_has(admin(corral, "/status", NULL).body, "\"hottest\":[{\"url\":\"/many\"");
+}
