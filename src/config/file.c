@@ -113,6 +113,8 @@ static void read_line(Reader *reader, Text line) {
     Text code = without_comment(line);
     if (text_contains_like(code, TEXT("\u00a0")) || text_contains_like(code, TEXT("\u200b")))
         loader_error(reader->loader, "the line has a no-break or zero-width space; retype it");
+    else if (text_has(code, '\033'))
+        loader_error(reader->loader, "the line has a terminal's colour codes; remove them");
     else if (line.at[0] == '[')
         read_section(reader, line);
     else if (!reader->loader->only_admin || reader->kind == SECTION_ADMIN)

@@ -140,14 +140,21 @@ void link_load_scripts(Link *link) {
     }
 }
 
+/* Whether this is a reply to HELLO that names another role than master. */
+static bool is_from_replica(const redisReply *reply) {
+    for (size_t i = 0; reply_item(reply, i); i += 2)
+        if (text_equal(reply_text(reply_item(reply, i)), TEXT("role")))
+            return !text_equal(reply_text(reply_item(reply, i + 1)), TEXT("master"));
+    return false;
+}
+
 static void on_greeting(void *owner, const redisReply *reply) {
     Link *link = owner;
     if (!reply)
         return;
     if (reply->type == REDIS_REPLY_ERROR) {
         fail(link, reply->str);
-    } else if (reply_item(reply, 0) &&
-               !text_equal(reply_text(reply_item(reply, 0)), TEXT("master"))) {
+    } else if (is_from_replica(reply)) {
         fail(link, "the server is no longer the master");
     } else if (--link->greetings_left == 0) {
         link->is_ready = true;
@@ -182,8 +189,9 @@ static bool greet(Link *link) {
     snprintf(select, sizeof select, "SELECT %lld", (long long)config->database);
     if (config->database)
         is_sent &= link_send_words(link, select, NULL, next_greeting(link));
+    /* ROLE would say it too, but the usual ACL forbids that as dangerous. */
     if (config->mode == REDIS_SENTINEL)
-        is_sent &= link_send_words(link, "ROLE", NULL, next_greeting(link));
+        is_sent &= link_send_words(link, "HELLO 2", NULL, next_greeting(link));
     for (Script script = 0; script < SCRIPT_COUNT; script++) {
         Text source = script_source(script);
         is_sent &= link_send_words(link, "SCRIPT LOAD", &source, next_greeting(link));

@@ -26,10 +26,10 @@ static Instance **pair_on(const char *url, const char *conf) {
     return fleet_of(2, conf);
 }
 
+#define ACL "user corral on >p@ss ~corral:* &corral:* +@all -@dangerous\n"
+
 TEST(logins_databases_names_and_sockets_work) {
-    int port = redis_start("requirepass secret\nunixsocket redis.sock\n"
-                           "user corral on >p@ss ~corral:* &corral:* +@all -@dangerous")
-                   ->port;
+    int port = redis_start("requirepass secret\nunixsocket redis.sock\n" ACL)->port;
     assert_sharing(pair_on(format("redis://:secret@localhost:%d/1", port), ""));
     assert_sharing(pair_on(format("redis://corral:p%%40ss@127.0.0.1:%d/2", port), ""));
     assert_sharing(pair_on("unix://:secret@redis.sock?db=3", ""));
@@ -210,16 +210,16 @@ static void traffic_stop(Traffic *traffic) {
 }
 
 TEST_EACH(sentinel_failover_is_followed_under_traffic, 2) {
-    RedisServer *master = redis_start("repl-diskless-sync-delay 0");
-    RedisServer *replica = redis_start(format("replicaof 127.0.0.1 %d", master->port));
+    RedisServer *master = redis_start(ACL "repl-diskless-sync-delay 0");
+    RedisServer *replica = redis_start(format(ACL "replicaof 127.0.0.1 %d", master->port));
     AWAIT(strstr(redis_say(replica, "ROLE"), "connected"));
     RedisServer *sentinel = redis_start(format("sentinel monitor main 127.0.0.1 %d 1\n"
                                                "sentinel down-after-milliseconds main 2000",
                                                master->port));
     AWAIT(strstr(redis_say(sentinel, "SENTINEL REPLICAS main"), "master-link-status\nok"));
-    Instance **fleet = pair_on(
-        format("redis+sentinel://127.0.0.1:%d,127.0.0.1:%d/main", reserve_port(), sentinel->port),
-        "");
+    Instance **fleet = pair_on(format("redis+sentinel://corral:p@ss@127.0.0.1:%d,127.0.0.1:%d/main",
+                                      reserve_port(), sentinel->port),
+                               "");
     assert_sharing(fleet);
     Traffic *traffic = traffic_start(fleet);
     if (which)
@@ -238,8 +238,8 @@ static void form_cluster(RedisServer *nodes[MASTERS + 1]) {
     for (int i = 0; i <= MASTERS; i++) {
         int bus = reserve_port();
         nodes[i] = redis_start(
-            format("cluster-enabled yes\ncluster-port %d\ncluster-config-file %d.nodes\n"
-                   "cluster-node-timeout 2000\nrepl-diskless-sync-delay 0",
+            format(ACL "cluster-enabled yes\ncluster-port %d\ncluster-config-file %d.nodes\n"
+                       "cluster-node-timeout 2000\nrepl-diskless-sync-delay 0",
                    bus, bus));
         redis_say(nodes[i], "CLUSTER SET-CONFIG-EPOCH %d", i + 1);
         if (i < MASTERS)
@@ -277,7 +277,8 @@ TEST(a_cluster_spreads_entries_and_survives_resharding_and_failover) {
                            redis_say(nodes[heir], "CLUSTER MYID")),
                  "OK") == 0);
     Instance **fleet =
-        pair_on(format("redis+cluster://127.0.0.1:%d", nodes[heir]->port), "[redis]\ntimeout = 2s");
+        pair_on(format("redis+cluster://corral:p@ss@127.0.0.1:%d", nodes[heir]->port),
+                "[redis]\ntimeout = 2s");
     for (int i = 0; i < 5; i++)
         assert_sharing(fleet);
     Traffic *traffic = traffic_start(fleet);

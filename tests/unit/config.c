@@ -37,6 +37,7 @@ TEST(each_mistake_is_named_with_its_line) {
         {"[route /]\nupstream = b", "x.conf:4: there is no [upstream b]"},
         {"[route /]\nmethods = GET, DELETE", "x.conf:4: methods: only"},
         {"[route /]\nttl = \u201c1m\u201d", "x.conf:4: the value has typographic quotes"},
+        {"\033[32m# a comment", "x.conf:3: the line has a terminal's colour codes"},
         {"[admin]\ntoken = ${CORRAL_UNSET}", "x.conf:4: the environment variable CORRAL_UNSET"},
         {"[server]\nlisten = 99999", "x.conf:4: listen: expected an address"},
         {"[server]\nlisten_tls = 8443", "x.conf:4: listen_tls needs a tls_certificate"},
