@@ -90,10 +90,10 @@ static void *run_passage(void *context) {
     Wire *near = wire_of(passage.fd);
     Wire *far = wire_try(passage.relay->target);
     /* A connection that has lost bytes stays silent. */
-    for (bool is_lost = false; far && passage.relay->state != LINK_CUT;) {
+    for (bool is_lost = false; far;) {
         struct pollfd ends[] = {{near->fd, POLLIN}, {far->fd, POLLIN}};
         is_lost |= poll(ends, 2, 10) > 0 && passage.relay->state == LINK_SILENT;
-        if ((ends[0].revents && !pass_on(near, far, is_lost)) ||
+        if (passage.relay->state == LINK_CUT || (ends[0].revents && !pass_on(near, far, is_lost)) ||
             (ends[1].revents && !pass_on(far, near, is_lost)))
             break;
     }
