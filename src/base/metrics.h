@@ -37,7 +37,8 @@
       "Addresses that are in rotation.") \
     X(BREAKER_OPEN, "upstream_breaker_open", "gauge", "upstream", \
       "1 while the circuit breaker is open.") \
-    X(REFRESHES_EARLY, "early_refreshes_total", "counter", "", "Refreshes that XFetch started.") \
+    X(REFRESHES_EARLY, "early_refreshes_total", "counter", "", \
+      "Refreshes that a hit started before expiry.") \
     X(REFRESHES_TIMED, "timed_refreshes_total", "counter", "", \
       "Refreshes that the timer of a popular or keep_warm key started.") \
     X(REFRESHES_STALE, "stale_refreshes_total", "counter", "", \

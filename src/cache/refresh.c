@@ -66,6 +66,11 @@ bool refresh_is_wanted(const Entry *entry, Time due, Time now) {
     return idle <= MIN(patience, 2 * lifetime);
 }
 
+bool refresh_is_last_chance(const Entry *entry, Time due, Time now) {
+    Time in_use = MAX(0, due - entry->born - entry->fetch_time);
+    return due - now <= MIN(2 * MILLISECOND * entry->ask_gap, in_use / 4);
+}
+
 bool refresh_take_turn(Entry *entry, Time now) {
     uint32_t last = entry->refreshed_at;
     uint32_t since = in_milliseconds(now) - last;

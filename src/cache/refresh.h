@@ -17,6 +17,8 @@ void refresh_count_demand(Entry *entry, Time now);
 Time refresh_due(const Entry *entry, const Route *route, Time expires);
 /* True if the entry has been asked for regularly, and recently enough to be wanted at `due`. */
 bool refresh_is_wanted(const Entry *entry, Time due, Time now);
+/* True if few more requests can be expected before `due`. */
+bool refresh_is_last_chance(const Entry *entry, Time due, Time now);
 
 /* True for one caller in each short interval, so that a herd of hits makes one attempt. */
 bool refresh_take_turn(Entry *entry, Time now);

@@ -138,6 +138,7 @@ static void start_draining(Daemon *daemon) {
     daemon->admin.is_draining = true;
     daemon->drain_deadline = clock_now() + daemon->config->server.drain_timeout;
     system_notify("STOPPING=1");
+    listeners_remove(&daemon->listeners, false);
     proxy_drain(daemon->proxy);
     log_info("draining");
     timer_init(&daemon->drain_timer, daemon->loop, stop_when_idle, daemon);
@@ -259,12 +260,13 @@ int daemon_run(const ConfigSource *source, Config *config) {
     process.first = config;
     if (!start(&process)) {
         fputs(buffer_string(&process.errors), stderr);
-        listeners_remove(&process.listeners);
+        listeners_remove(&process.listeners, false);
+        listeners_remove(&process.listeners, true);
         /* Threads may be running, under which the libraries must not clean up. */
         _exit(EXIT_FAILURE);
     }
     loop_run(process.loop);
-    listeners_remove(&process.listeners);
+    listeners_remove(&process.listeners, true);
     stop(&process);
     return EXIT_SUCCESS;
 }

@@ -52,7 +52,8 @@ bool listeners_hand_over(const Listeners *listeners, Proxy *proxy, Admin *admin)
     return true;
 }
 
-void listeners_remove(const Listeners *listeners) {
+void listeners_remove(const Listeners *listeners, bool of_admin) {
     for (size_t i = 0; i < listeners->count; i++)
-        listener_remove(&listeners->items[i].address);
+        if ((listeners->items[i].purpose == FOR_ADMIN) == of_admin)
+            listener_remove(&listeners->items[i].address);
 }

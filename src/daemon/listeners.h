@@ -13,5 +13,6 @@ typedef struct {
 bool listeners_open(Listeners *listeners, const Config *config, size_t workers, Buffer *errors);
 /* Gives the sockets away, and clients are served from then on. */
 bool listeners_hand_over(const Listeners *listeners, Proxy *proxy, Admin *admin);
-/* Removes the files of unix sockets. */
-void listeners_remove(const Listeners *listeners);
+/* Removes the files of the admin's unix sockets, or of the clients'. Call it while they still
+ * listen: afterwards, a file may be a successor's. */
+void listeners_remove(const Listeners *listeners, bool of_admin);

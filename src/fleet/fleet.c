@@ -31,8 +31,9 @@ void fleet_update(Fleet *fleet, const char *cause) {
     bool has_changed = is_sharing != fleet->is_sharing;
     fleet->is_sharing = is_sharing;
     metric_set(METRIC_REDIS_UP, is_sharing);
-    metric_set(METRIC_PURGES_PENDING,
-               (int64_t)(purger->backlog.size + purger->in_replay) / PURGE_SIZE);
+    metric_set(METRIC_PURGES_PENDING, (int64_t)(purger->backlog.size + purger->in_replay +
+                                                purger->stranded.size + purger->in_rescue) /
+                                          PURGE_SIZE);
     if (is_sharing && has_changed) {
         log_info(fleet->has_lost ? "Redis is back; sharing again" : "sharing through Redis");
         fleet->has_lost = false;

@@ -28,6 +28,8 @@ void log_command_start(const Fleet *fleet, Command *command, const char *action)
 typedef struct {
     Buffer backlog;
     size_t in_replay;
+    Buffer stranded; /* URL purges that the log has, but whose entries' shard was down */
+    size_t in_rescue;
 } Purger;
 
 void purger_replay(Fleet *fleet);

@@ -38,7 +38,8 @@ if cap > 0 then
     local least = cap >= 2 * count and math.max(1, math.floor(cap / (4 * count))) or 0
     local pool, all_wanted = cap - least * count, others_wanted + wanted
     if all_wanted <= pool then
-        fair = least + wanted + math.floor((pool - all_wanted) / count)
+        -- One part is left free, so that a newcomer need not wait out an instance that has crashed.
+        fair = least + wanted + math.floor((pool - all_wanted) / (count + 1))
     else
         fair = least + math.floor(pool * wanted / all_wanted + draw)
     end

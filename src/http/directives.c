@@ -109,7 +109,14 @@ Directives directives_of_response(const Fields *fields) {
         FIELDS_EACH (field, fields)
             if (field->id == FIELD_CDN_CACHE_CONTROL && !apply_targeted(&targeted, field->value))
                 return parse_cache_control(fields);
-    return targeted.overrides_expires ? targeted : parse_cache_control(fields);
+    if (targeted.max_age != UNSTATED || targeted.s_maxage != UNSTATED)
+        return targeted;
+    /* It gives no leave to store, so a route's ttl must not get past what Cache-Control forbids. */
+    Directives general = parse_cache_control(fields);
+    targeted.is_private |= general.is_private;
+    targeted.no_store |= general.no_store;
+    targeted.no_cache |= general.no_cache;
+    return targeted.overrides_expires ? targeted : general;
 }
 
 Directives directives_of_request(const Fields *fields) {

@@ -331,8 +331,10 @@ static bool has_waited(Time *since, Time now, Time timeout) {
 static void check_stream(Stream2 *stream, Time now) {
     Connection *connection = stream->http->connection;
     const ServerConfig *config = connection->server->config;
-    bool awaits_client = (!stream->has_body_ended && !stream->is_paused) ||
-                         (stream_is_busy(&stream->stream) && !connection->is_blocked);
+    /* A closed window holds back even the empty frame that ends a stream. */
+    bool has_unsent = stream_is_busy(&stream->stream) || stream->is_finished;
+    bool awaits_client =
+        (!stream->has_body_ended && !stream->is_paused) || (has_unsent && !connection->is_blocked);
     if (!awaits_client)
         stream->moved_at = 0;
     else if (!stream->has_head && has_waited(&stream->moved_at, now, config->header_timeout))

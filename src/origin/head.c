@@ -9,19 +9,24 @@ static bool read_status_line(ResponseHead *head, Text line) {
     return true;
 }
 
-/* RFC 9112 5: a proxy joins folded lines, and drops the space before a colon. */
-static bool add_field(Buffer *block, Text line) {
+/* RFC 9112 5: a proxy joins folded lines, and drops the space before a colon. libcurl does
+ * neither, so in a field that frames the body, it would not read what we do. */
+static bool add_field(ResponseHead *head, Text line) {
+    Buffer *block = &head->block;
     if (char_is_one_of(line.at[0], " \t")) {
-        if (!block->size)
+        if (!block->size || head->was_framing)
             return false;
         block->size -= 2;
         buffer_format(block, " %.*s\r\n", TEXT_ARGS(text_trim(line)));
         return true;
     }
     bool has_colon = text_has(line, ':');
-    Text name = text_trim(text_cut(&line, ':'));
+    Text typed = text_cut(&line, ':');
+    Text name = text_trim(typed);
+    head->was_framing =
+        text_like(name, TEXT("content-length")) || text_like(name, TEXT("transfer-encoding"));
     block_add(block, name, text_trim(line));
-    return has_colon && text_is_token(name);
+    return has_colon && text_is_token(head->was_framing ? typed : name);
 }
 
 LineResult response_head_take_line(ResponseHead *head, Text line) {
@@ -34,7 +39,7 @@ LineResult response_head_take_line(ResponseHead *head, Text line) {
         (!head->status || (head->status < 200 && text_starts(line, TEXT("HTTP/")))))
         return read_status_line(head, line) ? LINE_TAKEN : LINE_BAD;
     if (line.size)
-        return add_field(&head->block, line) && !head->block.failed ? LINE_TAKEN : LINE_BAD;
+        return add_field(head, line) && !head->block.failed ? LINE_TAKEN : LINE_BAD;
     if (head->is_final)
         return LINE_TAKEN;
     head->is_final = head->status >= 200 || head->status == 101;

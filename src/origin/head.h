@@ -10,6 +10,7 @@ typedef struct {
     size_t total; /* of every line so far, interim responses included */
     int status;
     bool is_final;
+    bool was_framing; /* the last field */
 } ResponseHead;
 
 typedef enum { LINE_TAKEN, LINE_ENDS_INTERIM, LINE_ENDS_HEAD, LINE_BAD } LineResult;

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+enum { HTTP2_HEAD_SIZE_MAX = 8 * 1024 };
+
 static size_t add_string(Buffer *strings, Text first, Text second, Text third) {
     size_t start = strings->size;
     buffer_add(strings, first);
@@ -46,15 +48,22 @@ static struct curl_slist *link_headers(char *first, size_t count) {
     return list;
 }
 
+/* Over HTTP/2, libcurl sends no trailers, and a head that is too long for either side gets no
+ * answer, which would look like an outage. */
+static bool suits_http2(const Outgoing *outgoing) {
+    return !outgoing->is_tunnel && outgoing->body_size != LENGTH_UNKNOWN &&
+           outgoing->block.size + outgoing->target.size <= HTTP2_HEAD_SIZE_MAX;
+}
+
 static bool set_destination(Transfer *transfer) {
     CURL *handle = transfer->handle;
     const UpstreamConfig *upstream = transfer->outgoing->upstream;
-    bool is_tunnel = transfer->outgoing->is_tunnel;
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS,
                      (long)MIN(upstream->connect_timeout / MILLISECOND, INT32_MAX));
-    curl_easy_setopt(handle, CURLOPT_CONNECT_ONLY, (long)is_tunnel);
-    curl_easy_setopt(handle, CURLOPT_HTTP_VERSION,
-                     (long)(is_tunnel ? CURL_HTTP_VERSION_1_1 : CURL_HTTP_VERSION_2TLS));
+    curl_easy_setopt(handle, CURLOPT_CONNECT_ONLY, (long)transfer->outgoing->is_tunnel);
+    curl_easy_setopt(
+        handle, CURLOPT_HTTP_VERSION,
+        (long)(suits_http2(transfer->outgoing) ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
     /* A used handle may still trust another upstream's CA. */
     const char *ca_file =
         upstream->ca_file.size ? upstream->ca_file.at : curl_version_info(CURLVERSION_NOW)->cainfo;

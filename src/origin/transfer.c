@@ -25,7 +25,9 @@ static void on_timer(void *owner) {
     if (transfer->is_paused || (transfer->awaits_upload && !transfer->head.is_final))
         transfer_note_progress(transfer);
     Time left = transfer->deadline - clock_now();
-    if (left > 0)
+    if (transfer->fault)
+        transfer_end(transfer, REASON_BAD_RESPONSE, transfer->fault);
+    else if (left > 0)
         timer_set(&transfer->timer, left);
     else if (transfer->head.is_final)
         transfer_end(transfer, REASON_ORIGIN_TIMEOUT, "its body stalled for idle_timeout");
@@ -98,8 +100,16 @@ void transfer_consume_upload(Transfer *transfer, size_t size) {
     transfer->events->on_upload_taken(transfer->owner);
 }
 
+/* Lines that came during a pause are handed over all at once. */
 static size_t on_header(char *bytes, size_t one, size_t size, void *transfer) {
-    return transfer_take_line(transfer, (Text){bytes, size}) ? size : CURL_WRITEFUNC_ERROR;
+    for (Text rest = {bytes, size}; rest.size;) {
+        const char *end = memchr(rest.at, '\n', rest.size);
+        Text line = text_first(rest, end ? (size_t)(end - rest.at) + 1 : rest.size);
+        if (!transfer_take_line(transfer, line))
+            return CURL_WRITEFUNC_ERROR;
+        rest = text_after(rest, line.size);
+    }
+    return size;
 }
 
 static size_t on_body(char *bytes, size_t one, size_t size, void *transfer) {
@@ -216,11 +226,9 @@ static void apply_pauses(Transfer *transfer) {
     transfer->was_paused = true;
     int pauses =
         (transfer->is_paused ? CURLPAUSE_RECV : 0) | (transfer->awaits_upload ? CURLPAUSE_SEND : 0);
-    /* A failure here is reported nowhere else, so the deadline ends the transfer. */
-    if (curl_easy_pause(transfer->handle, pauses) != CURLE_OK && transfer->fault) {
-        transfer->deadline = 0;
+    /* A failure here is reported nowhere else, so the timer ends the transfer. */
+    if (curl_easy_pause(transfer->handle, pauses) != CURLE_OK && transfer->fault)
         timer_set(&transfer->timer, 0);
-    }
 }
 
 void transfer_push(Transfer *transfer) {
@@ -253,9 +261,11 @@ void transfer_free(Transfer *transfer) {
     timer_cancel(&transfer->timer);
     tunnel_free(transfer->tunnel);
     /* A handle that was paused may still hold bytes of this response, and hands them over as it
-     * stops. They must reach neither this owner nor the next. */
-    bool is_reusable =
-        !transfer->was_paused && !transfer->awaits_upload && !transfer->outgoing->is_tunnel;
+     * stops. They must reach neither this owner nor the next. One that sent chunks keeps their
+     * state, and would write outside its buffer on the next. */
+    bool is_reusable = !transfer->was_paused && !transfer->awaits_upload &&
+                       !transfer->outgoing->is_tunnel &&
+                       transfer->outgoing->body_size != LENGTH_UNKNOWN;
     if (transfer->handle && !is_reusable) {
         curl_easy_setopt(transfer->handle, CURLOPT_WRITEFUNCTION, discard);
         curl_easy_setopt(transfer->handle, CURLOPT_HEADERFUNCTION, discard);

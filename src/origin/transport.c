@@ -139,6 +139,8 @@ Transport *transport_new(Loop *loop) {
     curl_multi_setopt(transport->multi, CURLMOPT_SOCKETDATA, transport);
     curl_multi_setopt(transport->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     curl_multi_setopt(transport->multi, CURLMOPT_TIMERDATA, transport);
+    /* On a shared HTTP/2 connection, libcurl goes on reading for a paused transfer, up to 32 MB. */
+    curl_multi_setopt(transport->multi, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
     curl_multi_setopt(transport->multi, CURLMOPT_MAXCONNECTS, (long)POOLED_CONNECTIONS_MAX);
     return transport;
 }

@@ -61,6 +61,11 @@ static void on_refreshed(void *owner, Reason failure) {
     Watch *watch = owner;
     Text path = target_path(watch->ask->target);
     watch->errand = NULL;
+    /* The origin refused this client's request, so the next hit may lend its own. */
+    if (!watch->is_kept_warm && failure == REASON_STATUS) {
+        watch_free(watch);
+        return;
+    }
     if (watch->is_kept_warm && failure && failure != REASON_PURGED) {
         log_warning("keep_warm %.*s: the refresh failed (%s); it will be retried", TEXT_ARGS(path),
                     reason_info[failure].name);
@@ -126,25 +131,35 @@ static bool watch_start(Worker *worker, const Ask *ask, bool is_kept_warm) {
     return true;
 }
 
-/* A timer acts after its client has gone, so it never takes a credential, or a POST, with it. Keys
- * get one only when their refresh is near, which keeps the timers few. */
-static void consider_watching(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
-    Entry *entry = lookup->entry;
-    if (entry->is_watched || !ask->route->refresh_popular || ask->has_credentials ||
-        !refresh_is_wanted(entry, refresh_due(entry, ask->route, lookup->life.expires), now) ||
-        request_is(&ask->request, "POST") || worker->proxy->watch_count >= WATCHES_MAX ||
-        worker->server.is_draining)
-        return;
-    if (!atomic_exchange(&entry->is_watched, true) && !watch_start(worker, ask, false))
-        entry->is_watched = false;
-}
-
 static void refresh(Worker *worker, const Ask *ask, Entry *entry, Metric metric, Time now) {
     if (!refresh_take_turn(entry, now))
         return;
     metric_add(metric, !entry->is_refreshing);
     entry->is_refreshing = true;
     errand_start(worker, ask, metric == METRIC_REFRESHES_EARLY ? entry->id : 0, NULL, NULL);
+}
+
+/* A timer acts after its client has gone, so it never takes a credential, or a POST, with it. */
+static bool may_watch(const Worker *worker, const Ask *ask) {
+    return !ask->has_credentials && !request_is(&ask->request, "POST") &&
+           worker->proxy->watch_count < WATCHES_MAX;
+}
+
+/* Keys get a timer only when their refresh is near, which keeps the timers few. Where there can be
+ * none, one of the last hits stands in for it. */
+static void look_after_popular(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
+    Entry *entry = lookup->entry;
+    if (entry->is_watched || !ask->route->refresh_popular || worker->server.is_draining)
+        return;
+    Time due = refresh_due(entry, ask->route, lookup->life.expires);
+    if (!refresh_is_wanted(entry, due, now))
+        return;
+    if (!may_watch(worker, ask)) {
+        if (refresh_is_last_chance(entry, due, now))
+            refresh(worker, ask, entry, METRIC_REFRESHES_EARLY, now);
+    } else if (!atomic_exchange(&entry->is_watched, true) && !watch_start(worker, ask, false)) {
+        entry->is_watched = false;
+    }
 }
 
 void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
@@ -160,7 +175,7 @@ void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now
              refresh_is_drawn(entry, ask->route, remaining, random_fraction()))
         refresh(worker, ask, entry, METRIC_REFRESHES_EARLY, now);
     else
-        consider_watching(worker, ask, lookup, now);
+        look_after_popular(worker, ask, lookup, now);
 }
 
 void ahead_keep_warm(Worker *worker) {

@@ -109,6 +109,7 @@ static void free_fill(Flight *flight) {
 
 /* A write that may have reached the origin is purged, however it ended. */
 static void clean_up(Fill *fill) {
+    fill_note_if_fruitless(fill);
     fetch_stop(&fill->fetch);
     fill_drop_claim(fill);
     timer_cancel(&fill->timer);
@@ -196,6 +197,12 @@ static void on_start(void *owner) {
     pthread_mutex_lock(&fill->flight.lock);
     fill->checked = fill->flight.news.tick = purges_tick(fill_cache(fill)->purges);
     pthread_mutex_unlock(&fill->flight.lock);
+    /* Our copy may have been purged while this waited, and a 304 would bring it back. */
+    if (fill->revalidates &&
+        (purges_standing(fill_cache(fill)->purges, fill->base) & STANDING_VOID)) {
+        fill->revalidates = false;
+        fill->fetch.outgoing.block.size = fill->validators_at;
+    }
     timer_set(&fill->timer, MIN(SECOND, fill->ask->route->fill_timeout));
 }
 

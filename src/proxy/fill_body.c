@@ -4,7 +4,7 @@
 
 #include "cache/refresh.h"
 
-enum { FIRST_CAPACITY = 4096, UNCHECKED_SIZE = 16 * 1024, STREAM_WINDOW = 256 * 1024 };
+enum { FIRST_CAPACITY = 4096, STREAM_WINDOW = 256 * 1024 };
 
 void fill_become_stream(Fill *fill, Reason reason) {
     /* Lack of memory says nothing about the key, so later requests may still queue on it. */

@@ -64,6 +64,20 @@ static bool store_shared(Fill *fill, Entry *entry) {
     return cache_put(cache, entry);
 }
 
+static void go_alone(Fill *fill) {
+    fill_drop_claim(fill);
+    (fill->only_looks ? disperse : fill_fetch)(fill);
+}
+
+/* Without room to store it, each slow reader would pin a whole copy, where a fetch can stream. */
+static void use_entry(Fill *fill, Entry *entry) {
+    bool is_stored = store_shared(fill, entry);
+    if (is_stored || blob_slice(entry->body).text.size <= UNCHECKED_SIZE)
+        answer_with(fill, entry, is_stored);
+    else
+        go_alone(fill);
+}
+
 static void take_entry(Fill *fill, const Answer *answer) {
     Entry *entry = answer->entry;
     const Entry *base = fill->base;
@@ -79,7 +93,7 @@ static void take_entry(Fill *fill, const Answer *answer) {
     bool is_newer = !base || (entry->id != base->id && entry->born > base->born);
     bool is_fresh = clock_now() < entry_life(entry, fill->ask->route).expires;
     if (!entry->standing && (is_awaited || (is_fresh && (is_newer || base->standing))))
-        answer_with(fill, entry, store_shared(fill, entry));
+        use_entry(fill, entry);
     else if (fill->only_looks)
         confirm_base(fill);
     else if (is_newer && store_shared(fill, entry))
@@ -104,8 +118,7 @@ static void take_claim_answer(Fill *fill, const Answer *answer) {
             fill->note.kind = NOTE_TRIED;
         fill_fetch(fill);
     } else if (answer->kind == ANSWER_ALONE) {
-        fill_drop_claim(fill);
-        (fill->only_looks ? disperse : fill_fetch)(fill);
+        go_alone(fill);
     } else if (claim_has_waited(fill->claim) && fill->flight.news.state == FLIGHT_LOOKING) {
         flight_edit(&fill->flight)->state = FLIGHT_FETCHING;
         flight_publish(&fill->flight);

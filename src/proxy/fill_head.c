@@ -11,6 +11,8 @@
 static const Time pass_time = 10 * SECOND;
 static const Time rest_time = SECOND;
 static const Time longest_rest = MINUTE;
+/* A client that obeys "Retry-After: 1" is back by then. */
+static const Time return_time = 2 * SECOND;
 
 static Note note_for(NoteKind kind, Reason reason, int status, Time time) {
     return (Note){kind, reason, status, clock_now() + time};
@@ -30,6 +32,21 @@ Note fill_note_failure(const Fill *fill, int status, Reason reason) {
     return note_for(NOTE_RESTING, reason, status, MAX(rest_time, retry_after));
 }
 
+void fill_note_if_fruitless(const Fill *fill) {
+    const Route *route = fill->ask->route;
+    const News *news = &fill->flight.news;
+    Notes *notes = fill_cache(fill)->notes;
+    if (route->on_miss != ON_MISS_RETRY || !fill->is_shared || !fill->fetch.started_at)
+        return;
+    Time now = clock_now();
+    bool will_be_found =
+        fill->is_stored && entry_life(news->entry, route).while_revalidating > now + return_time;
+    /* The note has run out already, so that its reason is all that counts. */
+    if (!will_be_found && !notes_get(notes, fill->key, fill->is_personal, now).reason)
+        notes_set(notes, fill->key, fill->is_personal,
+                  note_for(NOTE_TRIED, news->refusal ? news->refusal : REASON_NO_CACHE, 0, 0));
+}
+
 static void explain_missing_lifetime(const Route *route) {
     if (!atomic_exchange(&route->state->has_explained_lifetime, true))
         log_warning("the origin states no lifetime for a response, so it is not cached; to cache "
@@ -45,6 +62,13 @@ static bool speaks_for_key(const Fill *fill, int status) {
                                                  !request_is(&fill->ask->request, "HEAD")));
 }
 
+/* A refresh borrows one client's headers, and the origin may have refused just that client. */
+static bool has_spoiled_refresh(const Fill *fill, int status) {
+    return fill->is_background && status / 100 == 4 && status != 404 && status != 410 &&
+           !status_is_failure(status) && fill->base && !fill->base->standing &&
+           clock_now() < entry_life(fill->base, fill->ask->route).expires;
+}
+
 static void close_unshared(Fill *fill, int status, Reason refusal) {
     bool is_gone = status == 404 || status == 410;
     /* It may be this one client's fault, so another gets a try before anyone concludes. */
@@ -55,6 +79,8 @@ static void close_unshared(Fill *fill, int status, Reason refusal) {
     if (refusal == REASON_ORIGIN_ERROR)
         fill_close(fill, fill->is_shared ? fill_note_failure(fill, status, refusal) : (Note){0},
                    false);
+    else if (has_spoiled_refresh(fill, status))
+        fill_close(fill, (Note){0}, false);
     else if (fill->is_shared && is_doubtful && refusal == REASON_STATUS)
         fill_close(fill, note_for(NOTE_TRIED, refusal, status, rest_time), drops_entry);
     else if (fill->is_shared || fill->note.kind == NOTE_PASS)
@@ -107,6 +133,8 @@ static Reason find_refusal(Fill *fill, const Verdict *verdict, const Fields *fie
         (verdict->refusal ||
          cache_may_serve_stale(fill_cache(fill), fill->base, fill->ask->route, clock_now())))
         return REASON_ORIGIN_ERROR;
+    if (has_spoiled_refresh(fill, status))
+        return REASON_STATUS;
     if (verdict->refusal)
         return verdict->refusal == REASON_STATUS && !fill->is_shared && fill->note.reason &&
                        !speaks_for_key(fill, status)
@@ -170,7 +198,8 @@ void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
     bool is_too_large = !refusal && length > fill->ask->route->config->cache.max_object;
     if (!refusal)
         accept_cacheable(fill, verdict.entry);
-    else if (speaks_for_key(fill, status) && (verdict.refusal || refusal == REASON_ORIGIN_ERROR))
+    else if (speaks_for_key(fill, status) &&
+             (verdict.refusal || refusal == REASON_ORIGIN_ERROR || refusal == REASON_STATUS))
         close_unshared(fill, status, refusal);
     if (status == 101 || media_is_stream(fields))
         fetch_give_up_slots(&fill->fetch);

@@ -39,6 +39,7 @@ typedef struct {
     Time started_at;
     Position position;
     size_t window;
+    size_t validators_at; /* where they start in `block`, which they end */
     Buffer target, block, withheld, trailers, purges;
     Upload upload;
     PurgeOrder purge;
@@ -46,6 +47,9 @@ typedef struct {
 } Fill;
 
 #define NOT_BEGUN UINT64_MAX
+
+/* A body this small is taken without asking the store for room. */
+enum { UNCHECKED_SIZE = 16 * 1024 };
 
 static inline Cache *fill_cache(const Fill *fill) {
     return fill->worker->proxy->cache;
@@ -73,6 +77,8 @@ void fill_take_answer(Fill *fill);
 void fill_on_head(void *fill, int status, Fields *fields, int64_t length);
 /* The note that a failure leaves: one more try, or a rest. */
 Note fill_note_failure(const Fill *fill, int status, Reason reason);
+/* Where clients are told to come back, notes a fetch that left nothing for them to find. */
+void fill_note_if_fruitless(const Fill *fill);
 
 /* fill_body.c */
 void fill_on_body(void *fill, Text data);

@@ -77,7 +77,7 @@ void flight_leave(Waiter *waiter) {
     pthread_mutex_lock(&flight->lock);
     list_remove(&waiter->link);
     flight->client_count -= waiter->client != NULL;
-    if (list_is_empty(&flight->waiters) || flight->is_paused)
+    if (list_is_empty(&flight->waiters) || !flight->news.is_kept)
         wake_fill(flight);
     pthread_mutex_unlock(&flight->lock);
     waiter->flight = NULL;
@@ -105,7 +105,7 @@ void flight_advance(Waiter *waiter, int64_t position) {
     Flight *flight = waiter->flight;
     pthread_mutex_lock(&flight->lock);
     waiter->position = position;
-    if (flight->is_paused)
+    if (!flight->news.is_kept)
         wake_fill(flight);
     pthread_mutex_unlock(&flight->lock);
 }
@@ -166,9 +166,9 @@ bool flight_append(Flight *flight, Text data, size_t capacity) {
 
 Demand flight_demand(Flight *flight, size_t window) {
     pthread_mutex_lock(&flight->lock);
-    flight->is_paused =
+    bool must_pause =
         !flight->news.is_kept && end_of(&flight->news) - slowest_position(flight) > (int64_t)window;
-    Demand demand = {!list_is_empty(&flight->waiters), flight->client_count > 0, flight->is_paused};
+    Demand demand = {!list_is_empty(&flight->waiters), flight->client_count > 0, must_pause};
     pthread_mutex_unlock(&flight->lock);
     return demand;
 }

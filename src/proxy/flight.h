@@ -71,7 +71,7 @@ typedef struct Flight {
     List waiters;
     size_t client_count;
     Task *fill; /* posted when the fill may have to act; NULL once it is over */
-    bool is_held, is_paused;
+    bool is_held;
 } Flight;
 
 /* The flights that may be joined, by key. */

@@ -113,9 +113,10 @@ bool fill_write_request(Fill *fill, Client *client) {
     if (picks_coding)
         block_add(block, TEXT("Accept-Encoding"),
                   ask->accepts_gzip ? TEXT("gzip") : TEXT("identity"));
+    add_own_fields(fill, client);
+    fill->validators_at = block->size;
     if ((fill->revalidates = may_revalidate(fill)))
         add_validators(block, fill->base);
-    add_own_fields(fill, client);
     ask_add_origin_target(ask, &fill->target);
     buffer_add(&fill->upload.bytes, request->body);
     fill->upload.has_ended = request_has_whole_body(request) && !request->wants_websocket;

@@ -162,7 +162,8 @@ void wait_together(Client *client, const Lookup *lookup, Note note) {
     const Route *route = wait->client.ask->route;
     FillOrder order = order_for(wait, lookup, note);
     /* A client is told to come back only if its coming back is likely to find an entry. */
-    wait->is_impatient = route->on_miss == ON_MISS_RETRY && !lookup->is_personal && !note.kind;
+    wait->is_impatient =
+        route->on_miss == ON_MISS_RETRY && !lookup->is_personal && !note.kind && !note.reason;
     if (!wait->client.rounds++)
         timer_set(&wait->deadline, route->wait_timeout);
     JoinResult result = fill_join(&order, &wait->waiter);

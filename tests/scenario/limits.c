@@ -127,6 +127,27 @@ TEST(bodies_pinned_by_slow_readers_count_against_memory) {
     AWAIT(metric(corral, "cache_used_bytes") <= 64 << 20);
 }
 
+TEST(streams_finish_while_memory_comes_and_goes) {
+    Instance *corral = instance_start("[cache]\nmemory = 1MB");
+    for (size_t size = 400000; size < 1000000; size += 20007) {
+        origin_answers(.size = size, .is_chunked = size % 2);
+        assert_pattern(get(corral, "/"), size);
+    }
+}
+
+TEST(slow_readers_cannot_each_pin_a_copy_from_redis) {
+    origin_answers(.headers = CACHEABLE, .size = 7 << 20);
+    Instance **fleet = fleet_of(2, "[cache]\nmemory = 32MB\n[redis]\ntimeout = 20s");
+    Wire *readers[20];
+    for (int i = 0; i < 20; i++) {
+        assert_pattern(get(fleet[0], format("/%d", i)), 7 << 20);
+        assert_status(wire_read_head(readers[i] = begin_get(fleet[1], format("/%d", i))), 200);
+    }
+    AWAIT(metric(fleet[1], "cache_used_bytes") <= 37 << 20);
+    for (int i = 0; i < 20; i++)
+        wire_reset(readers[i]);
+}
+
 TEST(running_out_of_descriptors_neither_spins_nor_lasts) {
     origin_answers(.headers = CACHEABLE);
     Instance *corral = instance_with(.prelude = "ulimit -n 64");

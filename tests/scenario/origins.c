@@ -16,6 +16,8 @@ static const char *const broken[] = {
     OK "Content-Length: 9\r\n\r\nabc",
     OK "Transfer-Encoding: gzip\r\n\r\nabc",
     OK "Transfer-Encoding: chunked\r\n\r\nzz\r\n",
+    OK "Transfer-Encoding : chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
+    OK "Transfer-Encoding:\r\n chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
     OK "Bad Name: 1\r\nContent-Length: 0\r\n\r\n",
     OK "A: 1\rB: 2\r\nContent-Length: 0\r\n\r\n",
 };
@@ -119,13 +121,24 @@ TEST_EACH(a_name_that_fails_or_hangs_holds_up_nobody_else, 2) {
     assert_body(wire_finish(wire), "1:");
 }
 
-TEST(https_is_verified_and_may_be_http2) {
-    origin_answers(.headers = CACHEABLE);
+/* Another corral puts TLS and HTTP/2 in front of the origin. Returns its port. */
+static int start_https_origin(void) {
     make_certificate("api.test");
     int port = reserve_port();
     instance_start(format("bypass = on\n[server]\nlisten_tls = %d\ntls_certificate = api.test.pem\n"
                           "tls_key = api.test.key",
                           port));
+    return port;
+}
+
+static Instance *start_on_https(const char *conf) {
+    return instance_with(.upstream = format("https://127.0.0.1:%d", start_https_origin()),
+                         .conf = format("%s\n[upstream default]\nca_file = api.test.pem", conf));
+}
+
+TEST(https_is_verified_and_may_be_http2) {
+    origin_answers(.headers = CACHEABLE);
+    int port = start_https_origin();
     const char *url = format("https://127.0.0.1:%d", port);
     Instance *wary = instance_with(.upstream = url);
     assert_status(get(wary, "/"), 502);
@@ -156,4 +169,63 @@ TEST(an_upstream_may_be_a_unix_socket_or_have_a_path) {
     assert_body(get(instance_with(.upstream = "unix:api.sock"), "/"), "2:");
     ck_assert_int_eq(reap(inner, SIGTERM), 0);
     ck_assert_int_ne(access("api.sock", F_OK), 0);
+}
+
+TEST(slow_readers_of_an_http2_origin_take_no_memory_and_finish) {
+    origin_answers(.size = 40 << 20);
+    Instance *corral = start_on_https("bypass = on\n[cache]\nmemory = 16MB");
+    Wire *readers[6];
+    Message heads[COUNT(readers)];
+    for (size_t i = 0; i < COUNT(readers); i++)
+        heads[i] = wire_read_head(readers[i] = begin_get(corral, "/"));
+    for (size_t i = 0; i < COUNT(readers); i++) {
+        wire_read_body(readers[i], &heads[i]);
+        assert_pattern(heads[i], 40 << 20);
+    }
+    ck_assert(IS_SANITIZED || instance_memory(corral, "VmHWM") < 58 << 20);
+}
+
+TEST(a_long_head_gets_an_answer_from_an_http2_origin) {
+    Instance *corral = start_on_https("");
+    const char *line = format("X-Long: %s\r\n", repeated("x", 250));
+    assert_status(get(corral, "/"), 200);
+    assert_status(get_with(corral, "/", repeated(line, 245)), 200);
+}
+
+/* libcurl's handles are pooled, and keep some of their state from one request to the next. */
+TEST_EACH(every_shape_of_request_may_follow_every_other, 2) {
+    static const struct {
+        const char *line, *rest, *body;
+    } shapes[] = {
+        {"GET", "\r\n", ""},
+        {"HEAD", "\r\n", ""},
+        {"DELETE", "Content-Length: 0\r\n\r\n", ""},
+        {"PUT", "Content-Length: 2\r\n\r\nhi", "hi"},
+        {"POST", "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n", ""},
+        {"POST", "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n", "hi"},
+    };
+    Wire *wire = wire_open((which ? start_on_https("") : instance_start(""))->port);
+    for (size_t i = 0; i < 2 * COUNT(shapes) * COUNT(shapes); i++) {
+        size_t pick = (i % 2 ? i / 2 : i / 2 / COUNT(shapes)) % COUNT(shapes);
+        wire_send(wire, "%s / HTTP/1.1\r\nHost: a\r\n%s", shapes[pick].line, shapes[pick].rest);
+        assert_status(*shapes[pick].line == 'H' ? wire_read_head(wire) : wire_read(wire), 200);
+        assert_has(origin_saw().head, format("%s / ", shapes[pick].line));
+        ck_assert_str_eq(origin_saw().body, shapes[pick].body);
+        if (strstr(shapes[pick].rest, "X-Sum"))
+            assert_has(origin_saw().trailers, "X-Sum: 7");
+    }
+}
+
+TEST(trailers_survive_a_pause_at_the_end_of_a_body) {
+    Instance *corral = instance_start("");
+    for (size_t size = 200000; size < 1000000; size += 10007) {
+        origin_answers(.raw = format(
+                           "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%zx\r\n%s\r\n0\r\n"
+                           "X-A: 1\r\nX-B: 2\r\n\r\n",
+                           size, repeated("x", size)));
+        Message answer = get(corral, "/");
+        ck_assert_msg(answer.is_whole && answer.size == size, "%zu of %zu bytes came: %s",
+                      answer.size, size, answer.head);
+        assert_has(answer.trailers, "X-A: 1\r\nX-B: 2");
+    }
 }

@@ -35,6 +35,28 @@ TEST(one_slot_is_enough_for_a_fleet) {
     ck_assert_int_eq(origin_most_open(), 1);
 }
 
+TEST(the_successor_of_a_crashed_instance_has_slots_at_once) {
+    Instance *corral = fleet_of(1, UPSTREAM "queue_timeout = 2s")[0];
+    assert_status(get(corral, "/"), 200);
+    instance_kill(corral);
+    instance_resume(corral);
+    assert_status(get(corral, "/"), 200);
+}
+
+TEST(a_copy_purged_while_its_fetch_queues_is_not_revalidated) {
+    origin_answers(.headers = EXPIRED("") "ETag: \"same\"\r\n", .body = "old");
+    Instance *corral = instance_start(UPSTREAM "max_concurrent = 1");
+    get(corral, "/");
+    Herd holder = herd_gather(ALONE(corral), 1, "/slow", "");
+    Wire *queued = begin_get(corral, "/");
+    AWAIT(metric(corral, "upstream_queued_requests") == 1);
+    origin_answers(.headers = CACHEABLE "ETag: \"same\"\r\n", .body = "new");
+    purge_everywhere(corral, NULL, "{\"urls\": [\"/\"]}");
+    herd_finish(holder);
+    assert_body(wire_finish(queued), "new");
+    assert_body(get(corral, "/"), "new");
+}
+
 TEST_EACH(a_full_or_slow_queue_gives_stale_or_503, 2) {
     origin_answers(.headers = EXPIRED(""));
     Instance *corral = instance_start(which ? UPSTREAM "max_concurrent = 1\nmax_queue = 0"

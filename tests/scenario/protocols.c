@@ -3,6 +3,8 @@
 
 #include "harness/instance.h"
 
+#include <stdatomic.h>
+
 #define CURL "curl -sS --noproxy '*' --max-time 30 "
 
 static const char *tls_conf(int port) {
@@ -143,6 +145,27 @@ TEST_EACH(http2_ends_a_flood_of_resets_or_of_headers, 2) {
     ck_assert_int_lt(metric(corral, "requests_total"), 1100);
 }
 
+static atomic_bool may_end;
+
+static bool hold_back_the_end(Exchange *exchange, Reply *reply) {
+    wire_send(exchange->wire, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+    wire_send_pattern(exchange->wire, 0, reply->size, true);
+    AWAIT(may_end);
+    wire_send(exchange->wire, "0\r\n\r\n");
+    return false;
+}
+
+TEST(http2_drops_a_stream_whose_window_closes_on_its_last_byte) {
+    origin_answers(.size = 65535, .script = hold_back_the_end);
+    Instance *corral = instance_start("[server]\nstall_timeout = 200ms\nidle_timeout = 200ms");
+    Wire *wire = open_http2(corral);
+    send_frame(wire, 1, 5, 1, GET_ROOT);
+    for (size_t received = 0; received < 65535;)
+        received += wire_take(wire, SIZE_MAX).size;
+    may_end = true;
+    AWAIT(metric(corral, "client_connections ") == 0);
+}
+
 TEST(listeners_may_be_several_ipv6_and_unix) {
     int port = reserve_port();
     bool has_ipv6 = strstr(read_file("/proc/net/if_inet6"), " lo");
@@ -159,4 +182,24 @@ TEST(listeners_may_be_several_ipv6_and_unix) {
         ck_assert_str_eq(run(CURL "'http://[::1]:%d/'", port).output, "3:");
     ck_assert_str_eq(run("%s purge -c many.conf --all", binary_path()).output, "purged\n");
     ck_assert_int_eq(reap(pid, SIGTERM), 0);
+}
+
+TEST(a_draining_instance_leaves_its_successors_socket_alone) {
+    const char *command =
+        format("exec %s --listen unix:front.sock --admin off --upstream http://127.0.0.1:%d",
+               binary_path(), origin_port());
+    pid_t old = spawn("old.log", command);
+    AWAIT(strstr(read_file("old.log"), "is ready"));
+    origin_hold(HOLD_HEAD);
+    pid_t client = spawn("client.out", CURL "--unix-socket front.sock http://a/");
+    AWAIT(origin_count() == 1);
+    kill(old, SIGTERM);
+    AWAIT(strstr(read_file("old.log"), "draining"));
+    pid_t successor = spawn("new.log", command);
+    AWAIT(strstr(read_file("new.log"), "is ready"));
+    origin_release();
+    ck_assert_int_eq(reap(client, 0), 0);
+    ck_assert_int_eq(reap(old, 0), 0);
+    ck_assert_str_eq(run(CURL "--unix-socket front.sock http://a/").output, "2:");
+    ck_assert_int_eq(reap(successor, SIGTERM), 0);
 }

@@ -306,3 +306,28 @@ TEST(a_cluster_spreads_entries_and_survives_resharding_and_failover) {
     for (int i = 0; i < 5; i++)
         assert_sharing(fleet);
 }
+
+TEST(with_a_shard_down_a_purge_happens_once_and_is_finished_later) {
+    RedisServer *nodes[MASTERS + 1];
+    form_cluster(nodes);
+    int lost = (owner_of(redis_say(nodes[0], "CLUSTER KEYSLOT {log}")) + 1) % MASTERS;
+    for (int i = 0; i <= MASTERS; i++)
+        redis_say(nodes[i], "CONFIG SET cluster-require-full-coverage no");
+    Instance **fleet =
+        pair_on(format("redis+cluster://127.0.0.1:%d", nodes[0]->port), "[redis]\ntimeout = 2s");
+    redis_kill(nodes[lost]);
+    const char *urls = "\"/0\"";
+    for (int i = 1; i < 20; i++)
+        urls = format("%s, \"/%d\"", urls, i);
+    assert_status(admin(fleet[0], "/purge", format("{\"urls\": [%s], \"tags\": [\"a\"]}", urls)),
+                  200);
+    int64_t stranded = metric(fleet[0], "purges_pending");
+    int64_t errors = metric(fleet[0], "redis_errors_total");
+    ck_assert(stranded > 0 && stranded < 20);
+    AWAIT(metric(fleet[0], "redis_errors_total") >= errors + 2 * stranded);
+    ck_assert_int_eq(metric(fleet[1], "purges_total"), 21);
+    ck_assert_int_eq(fleet_metric(fleet, "redis_up"), 2);
+    redis_resume(nodes[lost]);
+    AWAIT(metric(fleet[1], "purges_total") == 21 + stranded);
+    ck_assert_int_eq(metric(fleet[0], "purges_pending"), 0);
+}

@@ -86,6 +86,50 @@ TEST(on_miss_retry_passes_through_after_a_fill_that_cannot_be_stored) {
     assert_status(get(corral, "/"), 200);
 }
 
+static const Reply fruitless[] = {
+    {.status = 200, .headers = EXPIRED("")},
+    {.status = 200, .headers = CACHEABLE, .size = 900000},
+    {.status = 404},
+    {.status = 500},
+};
+
+TEST_EACH(on_miss_retry_does_not_send_a_client_away_for_ever, COUNT(fruitless)) {
+    origin_set(fruitless[which]);
+    Instance *corral = instance_start("on_miss = retry\n[cache]\nmemory = 1MB");
+    assert_status(get(corral, "/"), 503);
+    usleep(1100 * 1000); /* as Retry-After asks */
+    Message answer = get(corral, "/");
+    if (answer.status == 503) /* a busy machine may have been slow to finish the fetch */
+        AWAIT(sleep(1) == 0 && (answer = get(corral, "/")).status != 503);
+    assert_status(answer, fruitless[which].status);
+}
+
+TEST(a_popular_key_is_refreshed_though_its_clients_send_cookies) {
+    origin_answers(.headers = "Cache-Control: public, max-age=20\r\n");
+    Instance *corral = instance_start("jitter = 0\nrefresh_beta = 0\nrefresh_lead = 18s");
+    get_with(corral, "/", "Cookie: a=1\r\n");
+    while (origin_count() < 2)
+        assert_cache_status(get_with(corral, "/", "Cookie: a=1\r\n"), "hit");
+    ck_assert_int_eq(metric(corral, "timed_refreshes_total"), 0);
+}
+
+static bool refuse_one_client(Exchange *exchange, Reply *reply) {
+    if (*header(exchange->request, "X-Who"))
+        *reply = (Reply){.status = 403};
+    return true;
+}
+
+TEST(a_client_that_the_origin_refuses_cannot_spoil_a_refresh) {
+    origin_answers(.headers = "Cache-Control: max-age=20\r\n", .script = refuse_one_client);
+    Instance *corral = instance_start("jitter = 0\nrefresh_lead = 18s");
+    get(corral, "/");
+    while (origin_count() < 4)
+        assert_body(get_with(corral, "/", "X-Who: banned\r\n"), "1:");
+    for (Message got; strcmp((got = get(corral, "/")).body, "1:") == 0;)
+        assert_cache_status(got, "hit");
+    ck_assert_int_eq(metric(corral, "requests_total{route=\"/\",outcome=\"miss\"}"), 1);
+}
+
 TEST(a_warm_up_shows_its_progress_and_readiness_can_wait_for_it) {
     origin_answers(.headers = CACHEABLE);
     origin_hold(HOLD_HEAD);

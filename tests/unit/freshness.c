@@ -38,6 +38,7 @@ TEST(lifetimes_follow_rfc_9111) {
         {"", 302, CONTROL("max-age=60"), "60"},
         {"ttl = 1m", 302, "", "status"},
         {"", 200, CONTROL("no-store") "CDN-Cache-Control: max-age=9\r\n", "9"},
+        {"ttl = 1m", 200, CONTROL("private") "CDN-Cache-Control: stale-if-error=9\r\n", "private"},
         {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: private\r\n", "private"},
         {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: max-age=9, &\r\n", "60"},
         {"", 200, DATE "Last-Modified: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "no-lifetime"},
