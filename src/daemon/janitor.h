@@ -1,4 +1,5 @@
-/* Drops entries that are purged or past use, a few at a time, on the loop that it is given. */
+/* Drops entries that are purged or past use, a few at a time, and gives freed memory back to the
+ * system. It runs on the loop that it is given. */
 #pragma once
 
 #include "base/loop.h"
@@ -8,7 +9,9 @@ typedef struct {
     Cache *cache;
     Sweep sweep;
     uint64_t swept_tick;
-    Timer timer;
+    int64_t
+        least_slack; /* resident bytes beyond the cache's own, since memory was last given back */
+    Timer timer, memory_timer;
 } Janitor;
 
 void janitor_start(Janitor *janitor, Loop *loop, Cache *cache);

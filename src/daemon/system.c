@@ -27,6 +27,20 @@ void system_prepare(void) {
     signal(SIGXFSZ, SIG_IGN);
 }
 
+/* The file starts with "TOTAL RESIDENT FILE-BACKED", in pages. */
+size_t system_resident_bytes(void) {
+    BUFFER_ON_STACK(file, 256);
+    int64_t resident = 0;
+    int64_t of_files = 0;
+    buffer_add_file(&file, "/proc/self/statm", 256);
+    Text rest = buffer_text(&file);
+    text_cut(&rest, ' ');
+    text_to_number(text_cut(&rest, ' '), &resident);
+    text_to_number(text_cut(&rest, ' '), &of_files);
+    buffer_free(&file);
+    return (size_t)(MAX(0, resident - of_files) * sysconf(_SC_PAGESIZE));
+}
+
 /* The file holds "QUOTA PERIOD", or "max PERIOD". */
 static size_t cpu_quota(void) {
     Buffer file = {0};

@@ -5,6 +5,8 @@
 
 /* Raises the descriptor limit, tunes malloc, and turns fatal signals of I/O into errors. */
 void system_prepare(void);
+/* The bytes of memory that the process has, not counting files; 0 if that cannot be read. */
+size_t system_resident_bytes(void);
 /* The CPUs that the process may use, a container's quota included. */
 size_t system_cpu_count(void);
 /* Tells systemd, if it is listening. */

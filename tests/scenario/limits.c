@@ -127,6 +127,22 @@ TEST(bodies_pinned_by_slow_readers_count_against_memory) {
     AWAIT(metric(corral, "cache_used_bytes") <= 64 << 20);
 }
 
+TEST(memory_that_small_entries_leave_goes_back_to_the_system) {
+    origin_answers(.headers = CACHEABLE, .size = 30000);
+    Instance *corral = instance_start("[cache]\nmemory = 96MB");
+    Wire *wire = wire_open(corral->port);
+    for (int i = 0; i < 3300; i++) {
+        if (i == 3100)
+            origin_answers(.headers = CACHEABLE, .size = 1 << 20);
+        /* Those that are asked for twice stay, scattered over the heap. */
+        for (int asks = i % 50 ? 1 : 2; asks; asks--) {
+            send_request(wire, format("GET /%d", i), "", NULL);
+            assert_status(wire_read(wire), 200);
+        }
+    }
+    AWAIT(IS_SANITIZED || instance_memory(corral, "VmRSS") <= (110 + 40) << 20);
+}
+
 TEST(streams_finish_while_memory_comes_and_goes) {
     Instance *corral = instance_start("[cache]\nmemory = 1MB");
     for (size_t size = 400000; size < 1000000; size += 20007) {
