@@ -8,6 +8,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+enum { ROUNDS_MAX = 16 };
+
 struct Loop {
     struct event_base *events;
     struct event doorbell;
@@ -16,6 +18,7 @@ struct Loop {
     pthread_mutex_t lock;
     List tasks;
     bool rung;
+    unsigned rounds; /* of tasks in a row, with no look at the sockets in between */
 };
 
 static _Thread_local Loop *current;
@@ -38,6 +41,7 @@ static void run_tasks(evutil_socket_t fd, short what, void *context) {
         task.action(task.owner);
         pthread_mutex_lock(&loop->lock);
     }
+    loop->rounds = loop->rung && loop->rounds < ROUNDS_MAX ? loop->rounds + 1 : 0;
     pthread_mutex_unlock(&loop->lock);
 }
 
@@ -137,7 +141,8 @@ void task_post(Task *task) {
     pthread_mutex_unlock(&loop->lock);
     if (already_rung)
         return;
-    if (loop == current)
+    /* An active event runs before the next poll, so tasks that post tasks could starve all else. */
+    if (loop == current && loop->rounds < ROUNDS_MAX)
         event_active(&loop->doorbell, EV_TIMEOUT, 0);
     else
         eventfd_write(loop->doorbell_fd, 1);

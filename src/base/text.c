@@ -80,7 +80,7 @@ Text text_without_bom(Text text) {
 Text text_cut(Text *rest, char separator) {
     const char *found = rest->size ? memchr(rest->at, separator, rest->size) : NULL;
     Text head = {rest->at, found ? (size_t)(found - rest->at) : rest->size};
-    *rest = text_after(*rest, head.size + 1);
+    *rest = found ? text_after(*rest, head.size + 1) : TEXT("");
     return head;
 }
 

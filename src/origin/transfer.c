@@ -112,7 +112,13 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *transfer) {
     return size;
 }
 
-static size_t on_body(char *bytes, size_t one, size_t size, void *transfer) {
+/* A pause takes effect from here. After curl_easy_pause alone, some versions of libcurl spin. */
+static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
+    Transfer *transfer = context;
+    if (size && transfer->is_paused) {
+        transfer->is_held_by_curl = transfer->was_paused = true;
+        return CURL_WRITEFUNC_PAUSE;
+    }
     return !size || transfer_take_body(transfer, (Text){bytes, size}) ? size : CURL_WRITEFUNC_ERROR;
 }
 
@@ -158,6 +164,7 @@ static int before_sending(void *context, char *remote_ip, char *local_ip, int re
 
 static void on_done(void *owner, CURLcode result) {
     Transfer *transfer = owner;
+    transfer->has_run_its_course = result == CURLE_OK && transfer->sends == 1;
     const char *cause = transfer->fault    ? transfer->fault
                         : *transfer->error ? transfer->error
                                            : curl_easy_strerror(result);
@@ -224,8 +231,9 @@ static void apply_pauses(Transfer *transfer) {
         return;
     }
     transfer->was_paused = true;
-    int pauses =
-        (transfer->is_paused ? CURLPAUSE_RECV : 0) | (transfer->awaits_upload ? CURLPAUSE_SEND : 0);
+    transfer->is_held_by_curl &= transfer->is_paused;
+    int pauses = (transfer->is_held_by_curl ? CURLPAUSE_RECV : 0) |
+                 (transfer->awaits_upload ? CURLPAUSE_SEND : 0);
     /* A failure here is reported nowhere else, so the timer ends the transfer. */
     if (curl_easy_pause(transfer->handle, pauses) != CURLE_OK && transfer->fault)
         timer_set(&transfer->timer, 0);
@@ -243,7 +251,8 @@ void transfer_pause(Transfer *transfer, bool is_paused) {
     if (transfer->is_paused != is_paused) {
         transfer->is_paused = is_paused;
         transfer_note_progress(transfer);
-        apply_pauses(transfer);
+        if (transfer->is_held_by_curl || transfer->tunnel)
+            apply_pauses(transfer);
     }
 }
 
@@ -260,11 +269,11 @@ void transfer_free(Transfer *transfer) {
         return;
     timer_cancel(&transfer->timer);
     tunnel_free(transfer->tunnel);
-    /* A handle that was paused may still hold bytes of this response, and hands them over as it
-     * stops. They must reach neither this owner nor the next. One that sent chunks keeps their
-     * state, and would write outside its buffer on the next. */
-    bool is_reusable = !transfer->was_paused && !transfer->awaits_upload &&
-                       !transfer->outgoing->is_tunnel &&
+    /* Only a plain, whole exchange leaves a handle clean. A pause leaves bytes of this response,
+     * which it hands over as it stops; a retry, a wish to rewind; and a chunked upload, state that
+     * makes the next one write outside its buffer. */
+    bool is_reusable = transfer->has_run_its_course && !transfer->was_paused &&
+                       !transfer->awaits_upload && !transfer->outgoing->is_tunnel &&
                        transfer->outgoing->body_size != LENGTH_UNKNOWN;
     if (transfer->handle && !is_reusable) {
         curl_easy_setopt(transfer->handle, CURLOPT_WRITEFUNCTION, discard);

@@ -20,7 +20,9 @@ struct Transfer {
     Time deadline;
     const char *fault; /* why we, not libcurl, ended it */
     int sends;
-    bool is_paused, awaits_upload, was_paused;
+    bool is_paused;       /* as the owner wishes */
+    bool is_held_by_curl; /* as libcurl has been told */
+    bool awaits_upload, was_paused, has_run_its_course;
     struct Tunnel *tunnel;
     char error[CURL_ERROR_SIZE];
 };

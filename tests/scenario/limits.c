@@ -113,6 +113,19 @@ TEST(a_reader_that_stalls_is_dropped) {
     AWAIT(metric(corral, "cache_used_bytes") == 0);
 }
 
+TEST(a_paused_stream_takes_no_cpu) {
+    origin_answers(.size = 1 << 30);
+    Instance *corral = instance_start("");
+    Wire *reader = begin_get(corral, "/");
+    wire_read_head(reader);
+    for (Time before = -SECOND; instance_cpu_time(corral) - before > 20 * MILLISECOND;) {
+        before = instance_cpu_time(corral);
+        REQUIRE(before < PATIENCE / 2, "it never came to rest");
+        usleep(200 * 1000);
+    }
+    wire_reset(reader);
+}
+
 TEST(bodies_pinned_by_slow_readers_count_against_memory) {
     origin_answers(.headers = CACHEABLE, .size = 12 << 20);
     Instance *corral = start_capped("[cache]\nmemory = 64MB");

@@ -11,11 +11,13 @@
 /* A refresh is held at the origin, so a client that waited for it would hang. */
 TEST_EACH(a_popular_key_is_refreshed_once_for_the_fleet_before_it_expires, 2) {
     origin_answers(.headers = "Cache-Control: max-age=40\r\n", .delay = 200 * MILLISECOND);
+    RedisServer *redis = redis_start("");
     Instance **fleet = fleet_of(3, which ? "jitter = 0\nrefresh_beta = 0\nrefresh_lead = 36s"
                                          : "jitter = 0\nrefresh_beta = 100\nrefresh_popular = off");
     if (!which)
         origin_answers(.headers = "Cache-Control: max-age=40\r\nAge: 20\r\n", .delay = SECOND / 5);
     get(fleet[0], "/");
+    redis_await_settled(redis);
     origin_answers(.headers = CACHEABLE);
     origin_hold(HOLD_HEAD);
     for (int i = 0; origin_count() < 2 || fleet_metric(fleet, "leases_awaited_total") < 2; i++)
