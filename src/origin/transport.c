@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#if !CURL_AT_LEAST_VERSION(7, 87, 0)
+#error "corral needs libcurl 7.87 or later, as in Debian 12 and Ubuntu 24.04"
+#endif
+
 enum { SPARE_HANDLES_MAX = 128, POOLED_CONNECTIONS_MAX = 256, RECEIVED_AT_ONCE = 64 * 1024 };
 
 /* A connection stays in epoll between transfers, which saves two system calls on each. */
