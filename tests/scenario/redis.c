@@ -86,12 +86,14 @@ TEST_EACH(without_redis_it_serves_coalesces_and_rejoins, 4) {
 
 TEST(a_copy_fetched_without_redis_gives_way_to_the_fleets_newer_one) {
     origin_answers(.headers = CACHEABLE);
-    Relay *relay = relay_start(redis_start(""));
+    RedisServer *redis = redis_start("");
+    Relay *relay = relay_start(redis);
     Instance *cut = instance_with(.redis = relay->url);
     relay->state = LINK_CUT;
     AWAIT(metric(cut, "redis_up") == 0);
     get(cut, "/");
     assert_body(get(instance_start(""), "/"), "2:");
+    redis_await_settled(redis);
     relay->state = LINK_UP;
     AWAIT(strcmp(get(cut, "/").body, "2:") == 0);
     assert_fetches(2);

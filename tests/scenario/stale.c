@@ -73,8 +73,10 @@ TEST_EACH(stale_stands_in_for_a_failure_only_where_allowed, COUNT(after_failure)
 
 TEST(revalidation_is_conditional_and_updates_the_headers) {
     origin_answers(.headers = EXPIRED("") "ETag: \"a\"\r\nX-Old: 1\r\nX-Both: 1\r\n");
+    RedisServer *redis = redis_start("");
     Instance **fleet = fleet_of(2, "");
     get(fleet[0], "/");
+    redis_await_settled(redis);
     origin_answers(.headers = CACHEABLE "ETag: \"a\"\r\nX-Both: 2\r\n");
     assert_cache_status(get(fleet[1], "/"), "fwd=stale; fwd-status=304");
     Message renewed = get(fleet[0], "/");
