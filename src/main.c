@@ -62,7 +62,9 @@ static bool read_flags(Flags *flags, int count, char **arguments) {
             flags->action = option;
         }
     }
-    if (optind < count)
+    if (optind < count && text_like_any(text_of(arguments[optind]), "reload stop"))
+        fputs("to reload a running corral, send it SIGHUP; to stop it, SIGTERM\n", stderr);
+    else if (optind < count)
         fprintf(stderr, "unexpected argument \"%s\"; a conf file goes after -c\n",
                 arguments[optind]);
     return optind == count;

@@ -63,6 +63,8 @@ static void describe_entry(json_t *out, const Ask *ask, const Lookup *lookup, Ti
     set_text(out, "vary", entry_part(entry, PART_VARY));
     json_object_set_new(out, "tags", tags);
     describe_refresh(out, ask, lookup, now);
+    if (!(entry->flags & ENTRY_IS_REUSABLE))
+        set_reason(out, REASON_NO_CACHE);
 }
 
 static void describe_absence(json_t *out, Cache *cache, const Lookup *lookup, Time now) {
@@ -73,10 +75,11 @@ static void describe_absence(json_t *out, Cache *cache, const Lookup *lookup, Ti
         set_reason(out, reason);
     else
         set_text(out, "meaning",
-                 lookup->occupant       ? TEXT("It has been purged.")
-                 : lookup->has_variants ? TEXT("Other variants are stored; give their headers.")
-                                        : TEXT("It has not been asked for here, or has since "
-                                               "expired, been purged or been evicted."));
+                 lookup->occupant ? TEXT("It has been purged.")
+                 : lookup->has_variants
+                     ? TEXT("Other variants are stored; give their headers.")
+                     : TEXT("No GET with these headers has been stored here, or it has "
+                            "since expired, been purged or been evicted."));
 }
 
 static json_t *explain(const Proxy *proxy, const Ask *ask) {
@@ -118,9 +121,8 @@ void answer_explain(AdminCall *call) {
     else if (text_equal(text_cut(&query, '='), TEXT("url")))
         buffer_add_unescaped(&url, query);
     bool has_headers = add_headers(&block, json_object_get(call->json, "headers"));
-    Text headers = buffer_text(&block);
-    Ask *ask = has_headers ? ask_for_url(call->admin->config, buffer_text(&url),
-                                         block_get(headers, TEXT("host")), headers)
+    Ask *ask = has_headers ? ask_for_url(call->admin->config, buffer_text(&url), TEXT(""),
+                                         buffer_text(&block))
                            : NULL;
     if (ask)
         call_send_json(call, 200, explain(call->admin->proxy, ask));

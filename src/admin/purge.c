@@ -57,7 +57,14 @@ bool purge_body_read(json_t *body, const Config *config, Buffer *list, Buffer *f
     for (size_t kind = 0; kind < COUNT(kinds); kind++) {
         const json_t *names = json_object_get(body, kinds[kind].name);
         for (size_t i = 0; i < json_array_size(names); i++) {
-            if (!kinds[kind].add(list, config, json_text(json_array_get(names, i)), is_soft)) {
+            Text name = json_text(json_array_get(names, i));
+            if (kinds[kind].add != add_tag && text_ends(name, TEXT("*")) && !text_has(name, '?')) {
+                buffer_format(fault,
+                              "%s[%zu]: there are no wildcards; purge a prefix, without the *",
+                              kinds[kind].name, i);
+                return false;
+            }
+            if (!kinds[kind].add(list, config, name, is_soft)) {
                 buffer_format(fault, "%s[%zu] must be %s", kinds[kind].name, i,
                               kinds[kind].expected);
                 return false;

@@ -128,6 +128,21 @@ bool address_is_local(const Address *address) {
            (!IN6_IS_ADDR_UNSPECIFIED(&ip) && ip_is_local(ip));
 }
 
+/* The port lies at the same place in both families. */
+bool address_reaches(const Address *address, const Address *listening) {
+    if (address->storage.ss_family != listening->storage.ss_family ||
+        address->storage.ss_family == AF_UNIX)
+        return false;
+    Ip ip = address_ip(address);
+    Ip bound = address_ip(listening);
+    Ip any = address->storage.ss_family == AF_INET ? ip_from_v4((struct in_addr){INADDR_ANY})
+                                                   : in6addr_any;
+    return ((const struct sockaddr_in *)&address->storage)->sin_port ==
+               ((const struct sockaddr_in *)&listening->storage)->sin_port &&
+           (IN6_ARE_ADDR_EQUAL(&ip, &bound) ||
+            (ip_is_local(ip) && IN6_ARE_ADDR_EQUAL(&bound, &any)));
+}
+
 bool network_parse(Text text, Network *network) {
     *network = (Network){.bits = 128};
     if (text_like(text, TEXT("unix")))

@@ -26,6 +26,8 @@ bool address_parse(Text text, Address *address);
 Ip address_ip(const Address *address);
 /* True if only this host can reach it. */
 bool address_is_local(const Address *address);
+/* True if a connection to `address` would come to a socket that listens on `listening`. */
+bool address_reaches(const Address *address, const Address *listening);
 
 /* Splits "host", "host:port" or "[::1]:port". The port is 0 if absent; brackets are dropped. */
 bool host_split(Text authority, Text *host, int *port);

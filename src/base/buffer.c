@@ -79,7 +79,10 @@ void buffer_add_normal_escapes(Buffer *buffer, Text text) {
     while (text.size) {
         int byte = text_escaped_byte(text);
         char c = (char)byte;
-        if (byte < 0)
+        /* A stray '%' would join what is decoded after it into a new escape. */
+        if (byte < 0 && text.at[0] == '%')
+            buffer_add(buffer, TEXT("%25"));
+        else if (byte < 0)
             buffer_add_ascii(buffer, text_first(text, 1));
         else if (char_is_letter(c) || char_is_digit(c) || char_is_one_of(c, "-._~"))
             buffer_add_char(buffer, c);

@@ -51,6 +51,12 @@ void limit_set_ceiling(Limit *limit, int64_t ceiling) {
     set_bound(limit, &limit->state.ceiling, ceiling);
 }
 
+void limit_set_retired(Limit *limit, bool is_retired) {
+    pthread_mutex_lock(&limit->lock);
+    limit->state.is_retired = is_retired;
+    pthread_mutex_unlock(&limit->lock);
+}
+
 static void join(Limit *limit, Ticket *ticket, Task *wake, bool is_urgent, int64_t queue_max) {
     LimitState *state = &limit->state;
     if (state->active < limit_slots(state)) {

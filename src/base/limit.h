@@ -11,6 +11,7 @@ typedef struct {
     int64_t share;   /* this instance's part of it, or SHARE_WHOLE */
     int64_t ceiling; /* a lower cap for now; 0 for none */
     int64_t active, queued;
+    bool is_retired; /* only work from before a reload still uses it */
 } LimitState;
 
 #define SHARE_WHOLE INT64_MAX
@@ -38,6 +39,7 @@ int64_t limit_slots(const LimitState *state);
 void limit_set_cap(Limit *limit, int64_t cap);
 void limit_set_share(Limit *limit, int64_t share);
 void limit_set_ceiling(Limit *limit, int64_t ceiling);
+void limit_set_retired(Limit *limit, bool is_retired);
 
 /* Call it again with the same ticket when `wake` runs, or when the work has become urgent. */
 Admission limit_enter(Limit *limit, Ticket *ticket, Task *wake, bool is_urgent, int64_t queue_max);

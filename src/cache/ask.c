@@ -1,6 +1,7 @@
 #include "cache/ask.h"
 
 #include "cache/key.h"
+#include "cache/mapping.h"
 #include "http/coding.h"
 #include "http/target.h"
 
@@ -29,13 +30,6 @@ static void add_host_name(Buffer *out, Text authority) {
     buffer_add_lower(out, text_first(authority, authority.size - text_ends(authority, TEXT("."))));
 }
 
-static bool rewrites_path(const Route *route) {
-    for (size_t i = 0; route->upstream && i < route->upstream->url.count; i++)
-        if (route->upstream->endpoints[i].path.size)
-            return true;
-    return route->strip_prefix;
-}
-
 /* Origins disagree on what a path like /public/..%2Fadmin names, so no policy is safe for it. */
 static void route_unusual_path(Ask *ask, const Config *config, Text host, Text path) {
     BUFFER_ON_STACK(normal, 512);
@@ -45,7 +39,10 @@ static void route_unusual_path(Ask *ask, const Config *config, Text host, Text p
     ask->route = config_route(config, host, buffer_text(&normal));
     if (config_route(config, host, buffer_text(&lenient)) != ask->route)
         ask->bypass = REASON_AMBIGUOUS_PATH;
-    if (may_climb && rewrites_path(ask->route))
+    if (ask->route->strip_prefix)
+        may_climb |=
+            path_add_lenient(&lenient, text_after(buffer_text(&normal), ask->route->prefix.size));
+    if (may_climb && route_rewrites_path(ask->route))
         ask->request.fault = 400;
     if (normal.failed || lenient.failed)
         ask->request.fault = 503;
@@ -78,9 +75,10 @@ static void clean_fields(Ask *ask, const Config *config) {
     Fields *fields = &ask->request.fields;
     FieldSet forwarding = FIELD_BIT(FORWARDED) | FIELD_BIT(X_FORWARDED_FOR) |
                           FIELD_BIT(CLIENT_ADDRESS) | FIELD_BIT(FORWARDING);
+    bool is_trusted = ask->request.is_operators || config_trusts(config, ask->request.peer);
     fields_remove_hop_by_hop(fields);
     fields_remove(fields, FIELD_BIT(HOST) | FIELD_BIT(CONTENT_LENGTH) | FIELD_BIT(EXPECT) |
-                              (config_trusts(config, ask->request.peer) ? 0 : forwarding));
+                              (is_trusted ? 0 : forwarding));
     if (route->remove_request_headers.count || route->set_request_header.count ||
         route->drop_cookies.count)
         fields_remove_if(fields, is_removed_by_route, route);
@@ -169,29 +167,59 @@ Ask *ask_copy(const Ask *ask) {
     return (Ask *)ask;
 }
 
+static Ask *read_and_copy(const Config *config, const Request *request) {
+    Buffer scratch = {0};
+    Ask ask;
+    ask_read(&ask, config, request, &scratch);
+    ask_make_key(&ask);
+    Ask *copy = ask.request.fault ? NULL : copy_view(&ask);
+    buffer_free(&scratch);
+    return copy;
+}
+
 Ask *ask_for_url(const Config *config, Text url, Text host, Text block) {
     FIELDS_ON_STACK(fields);
     Buffer ascii = {0};
-    Buffer scratch = {0};
     buffer_add_ascii(&ascii, text_cut(&url, '#'));
     bool fits = fields_add_block(&fields, block);
     Request request = {.method = TEXT("GET"),
                        .target = buffer_text(&ascii),
-                       .host = host,
+                       .host = fields_have(&fields, FIELD_HOST) ? fields_get(&fields, FIELD_HOST)
+                                                                : host,
                        .fields = fields,
                        .peer = in6addr_loopback,
                        .version = HTTP_1_1,
-                       .secure = text_starts_like(buffer_text(&ascii), TEXT("https:"))};
-    Ask *copy = NULL;
-    if (fits && !ascii.failed && !request_check(&request)) {
-        Ask ask;
-        ask_read(&ask, config, &request, &scratch);
-        ask_make_key(&ask);
-        copy = ask.request.fault ? NULL : copy_view(&ask);
-    }
+                       .secure = text_starts_like(buffer_text(&ascii), TEXT("https:")),
+                       .is_operators = true};
+    Ask *copy =
+        fits && !ascii.failed && !request_check(&request) ? read_and_copy(config, &request) : NULL;
     buffer_free(&ascii);
-    buffer_free(&scratch);
     return copy;
+}
+
+Ask *ask_to_warm(const Config *config, Text url, Text host) {
+    Ask *ask = ask_for_url(config, url, host, TEXT(""));
+    if (ask && ask->route->warm_header.count) {
+        const Words *lines = &ask->route->warm_header;
+        Buffer block = {0};
+        for (size_t i = 0; i < lines->count; i++)
+            buffer_format(&block, "%s\r\n", lines->items[i].at);
+        ask_release(ask);
+        ask = block.failed ? NULL : ask_for_url(config, url, host, buffer_text(&block));
+        buffer_free(&block);
+    }
+    if (ask && !ask->bypass && ask->route->upstream)
+        return ask;
+    ask_release(ask);
+    return NULL;
+}
+
+Ask *ask_under(const Config *config, const Ask *old) {
+    Field items[FIELDS_MAX];
+    Request request = old->request;
+    request.fields.items =
+        memcpy(items, request.fields.items, request.fields.count * sizeof(Field));
+    return read_and_copy(config, &request);
 }
 
 void ask_release(Ask *ask) {
@@ -210,27 +238,4 @@ void ask_add_url(const Ask *ask, Buffer *out) {
     }
     path_add_normal(out, target_path(ask->target));
     buffer_add_normal_escapes(out, target_query(ask->target));
-}
-
-/* Where a prefix is cut off or put on, dot segments must go first, or they would climb out of it.
- */
-void ask_add_origin_target(const Ask *ask, Buffer *out) {
-    if (!rewrites_path(ask->route) || !text_starts(ask->target, TEXT("/"))) {
-        buffer_add(out, ask->target);
-        return;
-    }
-    BUFFER_ON_STACK(normal, 512);
-    path_add_normal(&normal, target_path(ask->target));
-    Text path =
-        text_after(buffer_text(&normal), ask->route->strip_prefix ? ask->route->prefix.size : 0);
-    /* The prefix "/api" leaves ".." of "/api..". */
-    Text rest = path;
-    if (text_like_any(text_cut(&rest, '/'), ". .."))
-        path = rest;
-    if (!text_starts(path, TEXT("/")))
-        buffer_add_char(out, '/');
-    buffer_add(out, path);
-    buffer_add(out, target_query(ask->target));
-    out->failed |= normal.failed;
-    buffer_free(&normal);
 }

@@ -24,6 +24,10 @@ typedef struct {
 void ask_read(Ask *ask, const Config *config, const Request *request, Buffer *scratch);
 /* A keyed copy for a GET of `url`, a path or a whole URL. NULL if that is malformed. */
 Ask *ask_for_url(const Config *config, Text url, Text host, Text block);
+/* The same, with its route's warm_header. NULL too if no route would cache it. */
+Ask *ask_to_warm(const Config *config, Text url, Text host);
+/* A keyed copy of the same request, as another config reads it. NULL if that refuses it. */
+Ask *ask_under(const Config *config, const Ask *old);
 /* Copies a view, or holds a copy once more. NULL without memory. */
 Ask *ask_copy(const Ask *ask);
 void ask_release(Ask *ask);
@@ -31,8 +35,6 @@ void ask_release(Ask *ask);
 /* The name that purges know it by: the normal path and query, after the host on routes where the
  * host matters. */
 void ask_add_url(const Ask *ask, Buffer *out);
-/* The target that the origin gets, before the upstream's own path. */
-void ask_add_origin_target(const Ask *ask, Buffer *out);
 
 bool config_trusts(const Config *config, Ip peer);
 /* Takes the next cookie that the route does not drop, as "name=value". */

@@ -135,6 +135,11 @@ static void add_keyed_fields(Digest *digest, const Ask *ask, bool has_body) {
         add_keyed_field(digest, route, sorted[i], has_body);
 }
 
+/* The X-Forwarded-For that the origin gets ends with it. */
+static void add_peer(Digest *digest, const Ask *ask) {
+    digest_add(digest, (Text){(const char *)&ask->request.peer, sizeof(Ip)});
+}
+
 enum { KEY_OF_ASK, KEY_OF_VARIANT, KEY_OF_LANGUAGE };
 
 void ask_make_key(Ask *ask) {
@@ -152,6 +157,8 @@ void ask_make_key(Ask *ask) {
         add_lower(&digest, request->host);
         digest_add_number(&digest, request->secure);
     }
+    if (words_match_header(&ask->route->key_headers, TEXT("x-forwarded-for")))
+        add_peer(&digest, ask);
     add_keyed_fields(&digest, ask, has_body);
     ask->key = digest_finish(&digest);
 }
@@ -184,7 +191,7 @@ static void add_varied_field(Digest *digest, const Ask *ask, Text name) {
         return;
     }
     if (text_equal(name, TEXT("x-forwarded-for")))
-        digest_add(digest, (Text){(const char *)&ask->request.peer, sizeof(Ip)});
+        add_peer(digest, ask);
     bool is_present = false;
     FIELDS_EACH (field, &ask->request.fields) {
         if (!text_like_name(field->name, name))

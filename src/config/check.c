@@ -44,6 +44,18 @@ static void finish_server(Loader *loader, ServerConfig *server) {
                          proxies->items[i].at);
 }
 
+static void check_not_ours(Loader *loader, const Endpoint *endpoint) {
+    const Words *listen = &loader->config->server.listen;
+    Address address;
+    Address ours;
+    for (size_t i = 0; i < listen->count && address_parse(endpoint->authority, &address); i++)
+        if (address_parse(listen->items[i], &ours) && address_reaches(&address, &ours))
+            loader_error(loader,
+                         "the upstream %s is where corral itself listens; choose another address "
+                         "with --listen",
+                         endpoint->authority.at);
+}
+
 static void finish_upstream(Loader *loader, UpstreamConfig *upstream) {
     const Section *section = &upstream->section;
     check_readable(loader, SECTION_UPSTREAM, section, "ca_file", upstream->ca_file);
@@ -59,6 +71,7 @@ static void finish_upstream(Loader *loader, UpstreamConfig *upstream) {
     for (size_t i = 0; upstream->endpoints && i < upstream->url.count; i++) {
         Endpoint *endpoint = &upstream->endpoints[i];
         endpoint_parse(loader, upstream->url.items[i], endpoint);
+        check_not_ours(loader, endpoint);
         Digest digest;
         digest_start(&digest);
         digest_add(&digest, endpoint->root);

@@ -100,6 +100,7 @@ typedef struct Route {
     bool sort_query, pass_host, strip_prefix, compress, refresh_popular;
     Words methods, drop_query, keep_query, key_headers, key_cookies, drop_cookies, keep_warm;
     Words set_request_header, remove_request_headers, set_response_header, remove_response_headers;
+    Words warm_header;
     int64_t max_body, max_concurrent, on_miss, retry_status;
     Text retry_body, retry_content_type;
     Time wait_timeout, fill_timeout, refresh_lead;

@@ -56,6 +56,8 @@ static const char *route_name_fault(Text host, Text path) {
         return "a route's host is a plain name, without scheme, port or wildcard";
     if (text_has(path, '*'))
         return "a route is a prefix and needs no \"*\": [route /api/] matches all below /api/";
+    if (text_contains_like(path, TEXT("/:")) || text_contains_like(path, TEXT("/{")))
+        return "a route is a prefix, without placeholders: [route /users/] matches every user";
     if (text_has(path, '?') || text_has(path, '#') || text_has(path, ' ') || text_has_control(path))
         return "a route matches the path alone, without a query, fragment or space";
     if (text_contains_like(path, TEXT("//")) || text_contains_like(path, TEXT("/./")) ||

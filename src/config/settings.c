@@ -146,7 +146,8 @@ static const Setting route[] = {
           .most = 16 * MEGABYTE),
     ROUTE(sort_query, TYPE_SWITCH, "off", "Sort query parameters by name."),
     ROUTE(drop_query, TYPE_LIST, NULL,
-          "Parameters to drop from the key and the fetch. `utm_*` matches a prefix."),
+          "Parameters to drop from the key and the fetch, but not from writes. `utm_*` matches a "
+          "prefix."),
     ROUTE(keep_query, TYPE_LIST, NULL, "Drop every parameter but these."),
     ROUTE(key_headers, TYPE_NAMES, NULL,
           "Request headers to add to the key. A credential gives each user their own entries.",
@@ -187,6 +188,10 @@ static const Setting route[] = {
         "Its `Content-Type`. By default JSON if the body starts with `{` or `[`, else plain text."),
     ROUTE(keep_warm, TYPE_TARGETS, NULL,
           "URLs to fetch at start and keep fresh without traffic, separated by spaces or `, `."),
+    ROUTE(warm_header, TYPE_HEADER, NULL,
+          "`Name: value`, for `keep_warm` and warm-ups to send, so that they fill the key that "
+          "clients use.",
+          .flags = IS_SECRET),
     ROUTE(refresh_popular, TYPE_SWITCH, "on", "Refresh keys in steady demand by a timer."),
     ROUTE(refresh_lead, TYPE_DURATION, "0s",
           "How long before expiry that timer fires; 0 adapts it to fetch time and demand."),

@@ -175,11 +175,20 @@ static const char *parse_words(Loader *loader, const Setting *setting, Text rest
     return NULL;
 }
 
+static bool looks_like_variable(Text value) {
+    for (size_t i = 1; i < value.size; i++)
+        if (value.at[i] != '_' && (value.at[i] < 'a' || value.at[i] > 'z'))
+            return false;
+    return value.size > 1 && value.at[0] == '$';
+}
+
 static const char *parse_header(Loader *loader, Text value, Words *words) {
     bool has_colon = text_has(value, ':');
     Text name = text_trim(text_cut(&value, ':'));
     if (!has_colon || !text_is_token(name))
-        return "\"Name: value\"";
+        return "a name, a colon and a value";
+    if (looks_like_variable(text_trim(value)))
+        return "plain text (there are no variables like nginx's; see pass_host)";
     if (text_like_any(name, "content-length transfer-encoding connection upgrade te keep-alive"))
         return "a header that does not frame the message";
     Buffer line = {0};

@@ -271,9 +271,22 @@ int daemon_run(const ConfigSource *source, Config *config) {
     return EXIT_SUCCESS;
 }
 
+/* It is no error, since systemd makes a service's folders as it starts. */
+static void warn_of_missing_folder(const char *setting, Text path) {
+    const char *slash = path.size ? memrchr(path.at, '/', path.size) : NULL;
+    Buffer folder = {0};
+    buffer_add(&folder, slash ? text_first(path, (size_t)(slash - path.at) + 1) : TEXT("."));
+    if (access(buffer_string(&folder), F_OK) != 0)
+        fprintf(stderr, "warning: %s: corral cannot start until the folder %s exists\n", setting,
+                buffer_string(&folder));
+    buffer_free(&folder);
+}
+
 int daemon_check(Config *config) {
     Buffer urls = {0};
     process.first = config;
+    warn_of_missing_folder("snapshot", config->cache.snapshot);
+    warn_of_missing_folder("access_log", config->server.access_log);
     bool is_good = read_warm_file(&process, &urls) &&
                    (process.tls = tls_new(&config->server, NULL, &process.errors));
     fputs(buffer_string(&process.errors), stderr);

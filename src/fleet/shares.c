@@ -46,7 +46,7 @@ static void report(void *owner) {
     if (share->call.is_busy || !share->fleet->is_sharing || share->fleet->is_stopping)
         return;
     LimitState state = limit_read(share->limit);
-    if (state.cap)
+    if (state.cap && (!state.is_retired || state.active || state.queued))
         send_report(share, state.cap, MAX(MIN(state.share, state.cap), state.active),
                     state.active + state.queued);
     else

@@ -48,7 +48,8 @@ static bool may_send_part(const Fields *fields, const Representation *representa
         return text_equal(validator, representation->etag);
     Time modified;
     Time date;
-    return text_equal(validator, block_get(representation->block, TEXT("last-modified"))) &&
+    return !representation->shares_its_date &&
+           text_equal(validator, block_get(representation->block, TEXT("last-modified"))) &&
            read_date(validator, &modified) &&
            read_date(block_get(representation->block, TEXT("date")), &date) &&
            date - modified >= SECOND;

@@ -6,8 +6,9 @@
 typedef struct {
     int status;
     Text etag;
-    Text block;     /* searched for Last-Modified and Date, if need be */
-    int64_t length; /* or LENGTH_UNKNOWN */
+    Text block;           /* searched for Last-Modified and Date, if need be */
+    int64_t length;       /* or LENGTH_UNKNOWN */
+    bool shares_its_date; /* with other bytes that this client may hold */
 } Representation;
 
 typedef struct {

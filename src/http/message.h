@@ -23,6 +23,7 @@ typedef struct {
     int fault; /* the status that a malformed request deserves, or 0 */
     bool secure;
     bool wants_websocket;
+    bool is_operators; /* made by the conf or the admin listener, so its forwarding headers count */
 } Request;
 
 typedef struct {

@@ -11,8 +11,9 @@
     X(PRIVATE, "private", "The response is marked `private`.", \
       "If it is the same for everyone, fix the origin or set `ignore_cache_control`.") \
     X(NO_STORE, "no-store", "The response is marked `no-store`.", "As for `private`.") \
-    X(NO_CACHE, "no-cache", "The response has `no-cache` or a lifetime of 0, and no validator.", \
-      "Send a lifetime or an `ETag`, or set `ignore_cache_control`.") \
+    X(NO_CACHE, "no-cache", \
+      "The response has `no-cache` or a lifetime of 0, so each use needs the origin.", \
+      "Send a lifetime, or set `ttl` and `ignore_cache_control`.") \
     X(SET_COOKIE, "set-cookie", "The response sets a cookie.", \
       "If clients do not need it, set `strip_set_cookie`.") \
     X(VARY, "vary", "`Vary` is `*`, malformed or too long.", "List the headers that matter.") \

@@ -108,8 +108,10 @@ void query_add_rewritten(Buffer *out, const Route *route, Text query) {
 }
 
 static bool names_secret(Text name) {
-    static const char *const endings[] = {"key", "token",  "auth",     "session",
-                                          "jwt", "secret", "password", "signature"};
+    static const char *const endings[] = {"key",           "token",  "auth",      "session",
+                                          "jwt",           "secret", "password",  "signature",
+                                          "sig",           "sid",    "sessionid", "session_id",
+                                          "authorization", "passwd", "pwd",       "credential"};
     for (size_t i = 0; i < COUNT(endings); i++) {
         Text ending = text_of(endings[i]);
         if (name.size >= ending.size &&

@@ -183,6 +183,13 @@ static void end_input(Connection *connection) {
         connection_abort(connection, false);
 }
 
+static void refuse_plain_http(Connection *connection) {
+    send_raw(connection,
+             TEXT("HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\nThis port takes https.\n"),
+             TEXT(""), TEXT(""));
+    connection_close(connection, true);
+}
+
 static void receive_secure(Connection *connection, Text input) {
     char *plain = connection->server->plain;
     for (int size = 1; size > 0 && is_open(connection);) {
@@ -192,6 +199,8 @@ static void receive_secure(Connection *connection, Text input) {
             connection->events->on_data(connection->codec, (Text){plain, (size_t)size});
         else if (size == TLS_ENDED)
             end_input(connection);
+        else if (size == TLS_PLAIN_HTTP)
+            refuse_plain_http(connection);
         else if (size == TLS_BROKEN)
             connection_abort(connection, false);
     }

@@ -175,8 +175,9 @@ int tls_unseal(TlsSession *session, Text *input, char *plain, size_t room) {
     int error = SSL_get_error(session->ssl, size);
     if (error == SSL_ERROR_WANT_READ)
         return 0;
+    bool is_http = ERR_GET_REASON(ERR_peek_error()) == SSL_R_HTTP_REQUEST;
     ERR_clear_error();
-    return error == SSL_ERROR_ZERO_RETURN ? TLS_ENDED : TLS_BROKEN;
+    return error == SSL_ERROR_ZERO_RETURN ? TLS_ENDED : is_http ? TLS_PLAIN_HTTP : TLS_BROKEN;
 }
 
 static bool seal_record(TlsSession *session, Text plain) {

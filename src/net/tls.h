@@ -16,7 +16,7 @@ void tls_free(Tls *tls);
 TlsSession *tls_open(Tls *tls, Buffer *sealed);
 void tls_session_free(TlsSession *session);
 
-enum { TLS_ENDED = -1, TLS_BROKEN = -2 };
+enum { TLS_ENDED = -1, TLS_BROKEN = -2, TLS_PLAIN_HTTP = -3 };
 
 /* Takes from `input` until it has plain bytes. Returns their count, 0 once `input` is used up, or
  * one of the two values above. */

@@ -5,6 +5,7 @@
 static const Time first_rest = SECOND;
 static const Time longest_rest = 5 * SECOND;
 static const Time retry_after_max = MINUTE;
+static const Time longest_ramp = 5 * SECOND;
 
 bool breaker_admits(Breaker *breaker, Time now, bool *is_probe) {
     *is_probe = breaker->is_open && now >= breaker->probe_at;
@@ -14,12 +15,21 @@ bool breaker_admits(Breaker *breaker, Time now, bool *is_probe) {
     return !breaker->is_open || *is_probe;
 }
 
+/* A quiet service has few successes, and must not meet its next burst still held back. */
+void breaker_age(Breaker *breaker, Time now) {
+    if (!breaker->is_open && now - breaker->closed_at >= longest_ramp)
+        breaker->ramp = 0;
+}
+
 /* Each success admits one more request, which doubles the load with each round trip. */
 void breaker_succeed(Breaker *breaker, Time now, int64_t cap) {
-    if (breaker->is_open)
+    breaker_age(breaker, now);
+    if (breaker->is_open) {
         breaker->ramp = 2;
-    else if (breaker->ramp)
+        breaker->closed_at = now;
+    } else if (breaker->ramp) {
         breaker->ramp++;
+    }
     if (breaker->ramp >= cap)
         breaker->ramp = 0;
     breaker->is_open = false;

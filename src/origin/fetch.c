@@ -21,7 +21,7 @@ static void close_transfer(Fetch *fetch, bool address_failed) {
         return;
     if (!fetch->has_head)
         fetch->upstream->results[0]++;
-    fetch->was_sent |= transfer_was_sent(fetch->transfer);
+    fetch->was_sent |= transfer_sends(fetch->transfer) > 0;
     transfer_free(fetch->transfer);
     fetch->transfer = NULL;
     upstream_return_address(fetch->upstream, fetch->address, address_failed);
@@ -62,6 +62,7 @@ static void on_interim(void *owner, int status, Fields *fields) {
 static void on_head(void *owner, int status, Fields *fields, int64_t length) {
     Fetch *fetch = owner;
     fetch->has_head = true;
+    fetch->was_repeated = fetch->was_sent || transfer_sends(fetch->transfer) > 1;
     fetch->upstream->results[MIN(status / 100, RESULT_CLASSES - 1)]++;
     histogram_observe(HISTOGRAM_UPSTREAM_TIME, clock_now() - fetch->started_at);
     if (status == 429 || status == 503)

@@ -26,7 +26,8 @@ typedef struct {
 
     /* For the owner to read. */
     Time started_at;
-    Time retry_after; /* when the origin or the breaker said to come back */
+    Time retry_after;  /* when the origin or the breaker said to come back */
+    bool was_repeated; /* an earlier try got no answer, and may have taken effect */
 
     Transfer *transfer;
     Ticket route_ticket, upstream_ticket;

@@ -256,8 +256,8 @@ void transfer_pause(Transfer *transfer, bool is_paused) {
     }
 }
 
-bool transfer_was_sent(const Transfer *transfer) {
-    return transfer->sends > 0;
+int transfer_sends(const Transfer *transfer) {
+    return transfer->sends;
 }
 
 static size_t discard(char *bytes, size_t one, size_t size, void *context) {

@@ -49,5 +49,6 @@ Transfer *transfer_start(Transport *transport, const Endpoint *endpoint, const O
 void transfer_push(Transfer *transfer);
 /* Stops on_body, after what is already on its way. Resuming is like transfer_push. */
 void transfer_pause(Transfer *transfer, bool is_paused);
-bool transfer_was_sent(const Transfer *transfer);
+/* How many times the origin may have seen the request. */
+int transfer_sends(const Transfer *transfer);
 void transfer_free(Transfer *transfer);

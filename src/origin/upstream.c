@@ -18,7 +18,11 @@ Upstream *upstream_new(const UpstreamConfig *config) {
 bool upstream_admits(Upstream *upstream, bool *is_probe, Time *retry_after) {
     pthread_mutex_lock(&upstream->lock);
     Breaker *breaker = &upstream->breaker;
-    Time now = breaker->is_open ? clock_now() : 0;
+    Time now = breaker->is_open || breaker->ramp ? clock_now() : 0;
+    if (breaker->ramp) {
+        breaker_age(breaker, now);
+        limit_set_ceiling(&upstream->limit, breaker->ramp);
+    }
     bool admits = is_probe ? breaker_admits(breaker, now, is_probe)
                            : !breaker->is_open || now >= breaker->probe_at;
     *retry_after = admits ? 0 : breaker->probe_at - now;

@@ -178,18 +178,43 @@ void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now
         look_after_popular(worker, ask, lookup, now);
 }
 
-void ahead_keep_warm(Worker *worker) {
+static void keep_route_warm(Worker *worker, const Route *route) {
     const Config *config = worker->config;
-    for (size_t i = 0; i < config->route_count; i++) {
-        const Route *route = config->routes[i];
-        for (size_t j = 0; j < route->keep_warm.count; j++) {
-            Ask *ask = ask_for_url(config, route->keep_warm.items[j], route->host, TEXT(""));
-            if (!ask || ask->bypass || !ask->route->upstream || !watch_start(worker, ask, true))
-                log_warning("keep_warm %s: no route would cache this URL",
-                            route->keep_warm.items[j].at);
-            ask_release(ask);
-        }
+    bool keys_on_more =
+        config->server.trusted_proxies.count || (route->pass_host && !route->host.size);
+    for (size_t i = 0; i < route->keep_warm.count; i++) {
+        Text url = route->keep_warm.items[i];
+        Ask *ask = ask_to_warm(config, url, route->host);
+        if (!ask || !watch_start(worker, ask, true))
+            log_warning("keep_warm %s: no route would cache this URL", url.at);
+        else if (!i && keys_on_more && !route->warm_header.count)
+            log_warning("keep_warm %s: if clients' keys hold a Host or X-Forwarded-Proto, give it "
+                        "in warm_header",
+                        url.at);
+        ask_release(ask);
     }
+}
+
+/* A timer goes on if its request still has the same key. */
+static void carry_over(Watch *watch) {
+    Ask *ask = watch->is_kept_warm ? NULL : ask_under(watch->worker->config, watch->ask);
+    if (ask && !ask->bypass && ask->route->refresh_popular &&
+        key_equal(ask->key, watch->ask->key)) {
+        ask_release(watch->ask);
+        watch->ask = ask;
+    } else {
+        ask_release(ask);
+        watch_free(watch);
+    }
+}
+
+void ahead_on_config(Worker *worker) {
+    LIST_EACH (link, &worker->watches)
+        carry_over(OWNER_OF(link, Watch, link));
+    if (worker->index || worker->server.is_draining)
+        return;
+    for (size_t i = 0; i < worker->config->route_count; i++)
+        keep_route_warm(worker, worker->config->routes[i]);
 }
 
 void ahead_stop(Worker *worker) {

@@ -6,7 +6,7 @@
 
 /* The lookup must still be within its grace. */
 void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now);
-/* Starts to watch the keep_warm URLs of the worker's config. */
-void ahead_keep_warm(Worker *worker);
-/* Stops every timer. Popular keys get theirs back with their next hit. */
+/* Moves the timers to the worker's new config. The first worker also takes its keep_warm URLs. */
+void ahead_on_config(Worker *worker);
+/* Stops every timer. */
 void ahead_stop(Worker *worker);

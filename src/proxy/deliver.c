@@ -157,8 +157,9 @@ static void add_fields(Buffer *block, const Client *client, const Delivery *deli
 
 static Selection select_from(const Client *client, const Delivery *delivery, const Form *form) {
     const Entry *entry = delivery->entry;
-    Representation representation = {entry->status, form->etag, entry_block(entry),
-                                     delivery->length};
+    Representation representation = {
+        entry->status, form->etag, entry_block(entry), delivery->length,
+        (entry->flags & ENTRY_HAS_GZIP_TWIN) && client->ask->accepts_gzip};
     if (delivery->is_as_sent)
         return (Selection){entry->status, 0, delivery->length};
     return conditional_select(&client->ask->request, &representation);

@@ -86,7 +86,8 @@ void fill_purge_after_write(Fill *fill, int status, const Fields *fields) {
     if (!fill->is_write)
         return;
     fill->is_write = false;
-    purging_add_write(&fill->purges, fill->ask, status, fields);
+    /* A DELETE that worked at the first try gets a 404 at the second. */
+    purging_add_write(&fill->purges, fill->ask, fill->fetch.was_repeated ? 0 : status, fields);
     if (!fill->purges.size && !fill->purges.failed)
         return;
     fill->is_purging = true;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "cache/intake.h"
+#include "cache/mapping.h"
 #include "http/coding.h"
 #include "proxy/ranking.h"
 #include "proxy/states.h"
@@ -56,6 +57,14 @@ static void explain_missing_lifetime(const Route *route) {
                     route->prefix.size > 1 || route->host.size ? "" : ", or pass --ttl 1m");
 }
 
+static void explain_idle_ttl(const Route *route) {
+    if (route->ttl && !atomic_exchange(&route->state->has_explained_no_cache, true))
+        log_warning(
+            "the origin says no-cache or max-age=0, which overrules the ttl; to go by the ttl, add "
+            "\"ignore_cache_control = on\" to [route %s]",
+            route->section.name.at);
+}
+
 /* An answer to one request's Range or conditions says nothing about the key. */
 static bool speaks_for_key(const Fill *fill, int status) {
     return !fill->bypass && (fill->is_shared || (status != 206 && status != 304 && status != 416 &&
@@ -76,6 +85,8 @@ static void close_unshared(Fill *fill, int status, Reason refusal) {
     bool drops_entry = !fill->is_personal && (is_gone || !is_doubtful);
     if (refusal == REASON_NO_LIFETIME)
         explain_missing_lifetime(fill->ask->route);
+    if (refusal == REASON_NO_CACHE)
+        explain_idle_ttl(fill->ask->route);
     if (refusal == REASON_ORIGIN_ERROR)
         fill_close(fill, fill->is_shared ? fill_note_failure(fill, status, refusal) : (Note){0},
                    false);
@@ -121,6 +132,8 @@ static void accept_cacheable(Fill *fill, Entry *entry) {
     purges_admit(fill_cache(fill)->purges, entry, fill->flight.news.tick, fill->checked);
     if (entry->flags & ENTRY_IS_REUSABLE)
         forget_note(fill);
+    else
+        explain_idle_ttl(fill->ask->route);
     move_to_variant(fill, entry);
     if (!(entry->flags & ENTRY_IS_REUSABLE))
         fill_close(fill, note_for(NOTE_PASS, REASON_NO_CACHE, entry->status, pass_time), false);
@@ -171,11 +184,8 @@ static void publish(Fill *fill, const Verdict *verdict, Reason refusal, int64_t 
     flight_publish(&fill->flight);
 }
 
-void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
-    Fill *fill = owner;
+static void judge_head(Fill *fill, int status, Fields *fields, int64_t length) {
     Time now = clock_now();
-    if (fill->step != FILL_FETCHING)
-        return;
     fill_purge_after_write(fill, status, fields);
     bool is_revalidated = status == 304 && fill->revalidates;
     if (is_revalidated && !intake_merge(fields, fill->base)) {
@@ -212,4 +222,14 @@ void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
     } else if (refusal) {
         task_post(&fill->task);
     }
+}
+
+void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
+    Fill *fill = owner;
+    BUFFER_ON_STACK(locations, 512);
+    if (fill->step != FILL_FETCHING)
+        return;
+    mapping_rewrite_locations(fields, fill->ask->route, &locations);
+    judge_head(fill, status, fields, length);
+    buffer_free(&locations);
 }

@@ -3,6 +3,7 @@
 #include "proxy/fill_state.h"
 
 #include "cache/key.h"
+#include "cache/mapping.h"
 #include "http/coding.h"
 #include "http/conditional.h"
 
@@ -117,10 +118,12 @@ bool fill_write_request(Fill *fill, Client *client) {
     fill->validators_at = block->size;
     if ((fill->revalidates = may_revalidate(fill)))
         add_validators(block, fill->base);
-    ask_add_origin_target(ask, &fill->target);
+    /* The query options serve the key. A write without one of its parameters is another write. */
+    mapping_add_origin_target(&fill->target, ask->route,
+                              fill->bypass ? request->target : ask->target);
     buffer_add(&fill->upload.bytes, request->body);
     fill->upload.has_ended = request_has_whole_body(request) && !request->wants_websocket;
-    fill->fetch.url = fill->bypass ? digest_of(ask->target).high : ask->key.high;
+    fill->fetch.url = digest_of(ask->target).high;
     fill->fetch.shares_a_quota &= !ask->has_credentials;
     fill->fetch.outgoing = (Outgoing){
         .upstream = ask->route->upstream,

@@ -94,13 +94,11 @@ static size_t connection_limit(const Config *config) {
 static void activate(void *context) {
     const Visit *visit = context;
     Worker *worker = visit->worker;
-    ahead_stop(worker);
     config_release(worker->config);
     worker->config = config_hold(visit->config);
     server_configure(&worker->server, &worker->config->server, visit->tls,
                      connection_limit(worker->config));
-    if (!worker->index && !worker->server.is_draining)
-        ahead_keep_warm(worker);
+    ahead_on_config(worker);
 }
 
 void proxy_activate(Proxy *proxy, Config *config, Tls *tls) {

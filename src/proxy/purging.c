@@ -55,10 +55,21 @@ static bool reaches_shared_entries(const Ask *ask) {
     return false;
 }
 
+static bool may_rewrite_query(const Config *config, Text path) {
+    for (size_t i = 0; i < config->route_count; i++)
+        if (route_rewrites_query(config->routes[i]) && text_starts(path, config->routes[i]->prefix))
+            return true;
+    return false;
+}
+
+/* The start of a query says nothing of where it is once sorted, so every query goes. */
 bool purging_add_prefix(Buffer *list, const Config *config, Text prefix, bool is_soft) {
     Ask *ask = ask_for_url(config, prefix, TEXT(""), TEXT(""));
     if (!ask)
         return false;
+    Text path = target_path(ask->request.target);
+    if (may_rewrite_query(config, path))
+        ask->target = text_first(ask->request.target, path.size + 1);
     add_ask(list, ask, PURGE_PREFIX, !ask->request.host.size || reaches_shared_entries(ask),
             is_soft);
     ask_release(ask);
@@ -85,14 +96,8 @@ static void add_location(Buffer *list, const Ask *ask, Text location) {
         return;
     const Route *route = ask->route;
     Text path = target_path(ask->target);
-    Text base = route->upstream->endpoints[0].path;
     BUFFER_ON_STACK(url, 512);
-    if (location.at[0] == '/' && text_starts(location, base)) {
-        /* The origin names its own paths, without the prefix that we cut and with the one we add.
-         */
-        buffer_add(&url, route->strip_prefix ? route->prefix : TEXT(""));
-        location = text_after(location, base.size);
-    } else if (location.at[0] != '/') {
+    if (location.at[0] != '/') {
         const char *slash = memrchr(path.at, '/', path.size);
         buffer_add(&url, location.at[0] == '?' || !slash
                              ? path

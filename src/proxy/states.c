@@ -103,7 +103,6 @@ bool states_attach(Proxy *proxy, Config *config) {
     return true;
 }
 
-/* A limit without a cap no longer reports to Redis. */
 void states_apply_caps(Proxy *proxy, const Config *config) {
     for (size_t i = 0; i < config->upstream_count; i++) {
         UpstreamState *state = find_upstream(proxy, config->upstreams[i]);
@@ -116,14 +115,12 @@ void states_apply_caps(Proxy *proxy, const Config *config) {
     }
     LIST_EACH (link, &proxy->states->upstream_list) {
         UpstreamState *state = OWNER_OF(link, UpstreamState, link);
-        if (!state->is_in_use)
-            limit_set_cap(&state->upstream->limit, 0);
+        limit_set_retired(&state->upstream->limit, !state->is_in_use);
         state->is_in_use = false;
     }
     LIST_EACH (link, &proxy->states->route_list) {
         RouteState *state = OWNER_OF(link, RouteState, link);
-        if (!state->is_in_use)
-            limit_set_cap(&state->limit, 0);
+        limit_set_retired(&state->limit, !state->is_in_use);
         state->is_in_use = false;
     }
 }

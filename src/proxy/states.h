@@ -14,7 +14,7 @@ typedef struct RouteState {
     Upstream *upstream; /* NULL if the route has none */
     Limit limit;
     bool is_limit_shared, is_in_use;
-    atomic_bool has_explained_lifetime;
+    atomic_bool has_explained_lifetime, has_explained_no_cache;
     RouteCounters counters[]; /* one for each worker */
 } RouteState;
 
@@ -22,7 +22,7 @@ typedef struct States States;
 
 States *states_new(void);
 bool states_attach(Proxy *proxy, Config *config);
-/* Gives the limits the config's caps, and lifts those that it no longer has. */
+/* Gives the limits the config's caps, and retires those that it no longer has. */
 void states_apply_caps(Proxy *proxy, const Config *config);
 /* For a config that has been attached. */
 Upstream *states_upstream(const Proxy *proxy, const UpstreamConfig *config);

@@ -16,6 +16,7 @@ struct Warmer {
     Timer timer;
     Time next_at, reported_at;
     size_t running;
+    Reason last_failure;
     WarmProgress progress;
 };
 
@@ -29,25 +30,21 @@ static bool next_url(Text *lines, Text *url, int64_t *number) {
     return false;
 }
 
-static Ask *ask_to_warm(const Config *config, Text url) {
-    Ask *ask = ask_for_url(config, url, TEXT(""), TEXT(""));
-    if (ask && !ask->bypass && ask->route->upstream)
-        return ask;
-    ask_release(ask);
-    return NULL;
-}
-
 static void count_done(Warmer *warmer, Reason failure) {
     WarmProgress *progress = &warmer->progress;
     Time now = clock_now();
     progress->done++;
     progress->failed += failure != REASON_NONE;
+    if (failure)
+        warmer->last_failure = failure;
     metric_set(METRIC_WARM_PENDING, progress->total - progress->done);
     if (progress->done < progress->total && now - warmer->reported_at < report_interval)
         return;
     warmer->reported_at = now;
-    log_info("warm-up: %lld of %lld URLs done, %lld of them not stored", (long long)progress->done,
-             (long long)progress->total, (long long)progress->failed);
+    log_info("warm-up: %lld of %lld URLs done, %lld of them not stored%s%s",
+             (long long)progress->done, (long long)progress->total, (long long)progress->failed,
+             progress->failed ? "; last reason: " : "",
+             progress->failed ? reason_info[warmer->last_failure].name : "");
 }
 
 static void on_done(void *owner, Reason failure) {
@@ -68,7 +65,7 @@ static void start_due(void *owner) {
     warmer->next_at = MAX(warmer->next_at, now - 10 * MILLISECOND);
     while (warmer->next_at <= now && warmer->running < RUNNING_MAX &&
            next_url(&rest, &url, &line)) {
-        Ask *ask = ask_to_warm(worker->config, url);
+        Ask *ask = ask_to_warm(worker->config, url, TEXT(""));
         if (ask && errand_start(worker, ask, 0, on_done, warmer))
             warmer->running++;
         else
@@ -123,7 +120,7 @@ static void add_lines(void *context) {
 int64_t warmer_check(const Config *config, Text lines) {
     int64_t line = 0;
     for (Text url; next_url(&lines, &url, &line);) {
-        Ask *ask = ask_to_warm(config, url);
+        Ask *ask = ask_to_warm(config, url, TEXT(""));
         if (!ask)
             return line;
         ask_release(ask);

@@ -3,6 +3,7 @@
 #include "fuzz/common.h"
 
 #include "cache/key.h"
+#include "cache/mapping.h"
 #include "http/graphql.h"
 #include "net/connection.h"
 
@@ -38,7 +39,7 @@ static void check_ask(Request *request) {
     assert(block_is_valid(buffer_text(&out)));
     buffer_clear(&out);
     ask_add_url(&ask, &out);
-    ask_add_origin_target(&ask, &out);
+    mapping_add_origin_target(&out, ask.route, ask.target);
     assert(!text_has_control(buffer_text(&out)) && !text_has(buffer_text(&out), ' '));
     buffer_free(&scratch);
     buffer_free(&out);

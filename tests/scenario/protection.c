@@ -2,6 +2,7 @@
 #include "test.h"
 
 #include "harness/instance.h"
+#include "harness/redis.h"
 
 #define UPSTREAM "[upstream default]\n"
 
@@ -93,6 +94,19 @@ TEST(a_routes_own_cap_leaves_room_for_the_rest) {
     assert_status(herd_finish(heavy)[19], 200);
 }
 
+TEST_EACH(a_reload_that_retires_a_cap_does_not_release_its_queue, 2) {
+    if (which)
+        redis_start("");
+    Instance *corral = instance_start("[route /old/]\nmax_concurrent = 2");
+    origin_answers(.delay = 5 * MILLISECOND);
+    origin_hold(HOLD_HEAD);
+    Herd herd = send_distinct(ALONE(corral), 1, "/old/", 20);
+    AWAIT(metric(corral, "waiting_clients") == 20);
+    instance_reload(corral, "");
+    assert_status(herd_finish(herd)[19], 200);
+    ck_assert_int_le(origin_most_open(), 2);
+}
+
 TEST(waiters_are_bounded) {
     origin_answers(.headers = CACHEABLE);
     Instance *corral = instance_start("[server]\nmax_waiters = 10");
@@ -163,10 +177,10 @@ TEST(the_breaker_opens_fails_fast_and_closes_after_a_probe) {
 }
 
 TEST(neither_one_key_nor_one_users_429_opens_the_breaker) {
-    Instance *corral = instance_start(UPSTREAM "breaker_failures = 3");
+    Instance *corral = instance_start("key_headers = X-Who\n" UPSTREAM "breaker_failures = 3");
     origin_answers(.status = 503);
     for (int i = 0; i < 10; i++)
-        ask(corral, "POST /broken", "", "");
+        ask(corral, i % 2 ? "GET /broken" : "POST /broken", format("X-Who: %d\r\n", i), NULL);
     origin_answers(.status = 429);
     for (int i = 0; i < 10; i++)
         get_with(corral, format("/%d", i), "Authorization: greedy\r\n");

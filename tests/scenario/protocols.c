@@ -36,7 +36,7 @@ TEST(sni_picks_the_certificate_and_alpn_the_protocol) {
     ck_assert_str_eq(curl_tls(port, "b.test", "-w %{http_version}"), "1:2");
     ck_assert_str_eq(curl_tls(port, "b.test", "--http1.1 --tls-max 1.2 -w %{http_version}"),
                      "1:1.1");
-    ck_assert_int_eq(get(&(Instance){.port = port}, "/").status, 0);
+    assert_status(get(&(Instance){.port = port}, "/"), 400);
 }
 
 TEST(certificates_reload_and_sessions_resume_across_it) {

@@ -110,6 +110,38 @@ TEST(a_write_without_an_answer_purges_too) {
     assert_body(get(corral, "/"), "3:");
 }
 
+static bool delete_in_silence(Exchange *exchange, Reply *reply) {
+    reply->status = exchange->number > 2 ? 404 : 200;
+    return exchange->number != 2;
+}
+
+TEST(a_write_that_was_sent_twice_purges_whatever_the_second_answer) {
+    origin_answers(.headers = CACHEABLE, .script = delete_in_silence);
+    Instance *corral = instance_start("");
+    Wire *wire = begin_get(corral, "/");
+    wire_read(wire);
+    send_request(wire, "DELETE /", "", NULL);
+    assert_status(wire_read(wire), 404);
+    assert_status(get(corral, "/"), 404);
+}
+
+TEST(a_prefix_with_a_query_reaches_a_sorted_one) {
+    Instance *corral = instance_start("ttl = 1m\nsort_query = on");
+    get(corral, "/s?q=shoes&page=2");
+    get(corral, "/shop");
+    purge_everywhere(corral, NULL, "{\"prefixes\": [\"/s?q=shoes\"]}");
+    assert_body(get(corral, "/s?q=shoes&page=2"), "3:");
+    assert_body(get(corral, "/shop"), "2:");
+}
+
+TEST_EACH(a_location_is_purged_whether_or_not_the_origin_knows_the_prefix, 2) {
+    Instance *corral = instance_start("[route /api/]\nttl = 1m\nstrip_prefix = on");
+    get(corral, "/api/item/1");
+    origin_answers(.headers = which ? "Location: /api/item/1\r\n" : "Location: /item/1\r\n");
+    ck_assert_str_eq(header(ask(corral, "POST /api/item", "", ""), "Location"), "/api/item/1");
+    assert_body(get(corral, "/api/item/1"), "3:");
+}
+
 TEST(a_malformed_purge_gets_its_cause_and_purges_nothing) {
     static const char *const bad[][2] = {
         {"{\"all\": true", "not JSON"},
@@ -120,6 +152,7 @@ TEST(a_malformed_purge_gets_its_cause_and_purges_nothing) {
         {"{\"urls\": \"/\"}", "array"},
         {"{\"urls\": [\"/\", \"products\"]}", "urls[1]"},
         {"{\"all\": true, \"tags\": [7]}", "tags[0]"},
+        {"{\"urls\": [\"/products/*\"]}", "no wildcards"},
         {"{\"prefixes\": [\"\"]}", "prefixes[0]"},
     };
     origin_answers(.headers = CACHEABLE);

@@ -60,6 +60,32 @@ TEST(keep_warm_needs_no_traffic_and_reports_a_failure) {
     assert_body(get(corral, "/top"), "new");
 }
 
+TEST(warming_and_explain_can_use_the_key_of_clients_behind_a_load_balancer) {
+    const char *headers = "Host: shop.test\r\nX-Forwarded-Proto: https\r\n";
+    Instance *corral = instance_start(
+        "ttl = 1m\npass_host = on\nkeep_warm = /kept\nwarm_header = Host: shop.test\n"
+        "warm_header = X-Forwarded-Proto: https\n[server]\ntrusted_proxies = 127.0.0.1");
+    admin(corral, "/warm", "{\"urls\": [\"/warmed\"]}");
+    AWAIT(metric(corral, "cache_entries") == 2);
+    assert_cache_status(get_with(corral, "/kept", headers), "hit");
+    assert_cache_status(get_with(corral, "/warmed", headers), "hit");
+    assert_has(admin(corral, "/explain",
+                     "{\"url\": \"/kept\", \"headers\": [\"Host: shop.test\", \"X-Forwarded-Proto: "
+                     "https\"]}")
+                   .body,
+               "\"stored\":true");
+}
+
+TEST(a_popular_keys_timer_outlives_a_reload) {
+    const char *conf = "ttl = 30s\njitter = 0\nrefresh_beta = 0\nrefresh_lead = 27s";
+    Instance *corral = instance_start(conf);
+    AWAIT(get(corral, "/").status == 200 &&
+          strstr(admin(corral, "/explain?url=/", NULL).body, "by timer"));
+    int fetches = origin_count();
+    instance_reload(corral, conf);
+    AWAIT(origin_count() > fetches);
+}
+
 TEST(on_miss_retry_answers_at_once_while_the_entry_fills) {
     origin_answers(.headers = CACHEABLE);
     Instance **fleet =

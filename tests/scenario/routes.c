@@ -46,6 +46,75 @@ TEST(query_options_shape_both_the_key_and_the_fetch) {
     assert_body(get(corral, "/a?a=1&b=2"), "3:");
 }
 
+TEST(a_write_keeps_its_whole_query) {
+    Instance *corral = instance_start("keep_query = page\nmethods = GET, POST");
+    ask(corral, "DELETE /items?id=5", "", NULL);
+    assert_has(origin_saw().head, "DELETE /items?id=5 ");
+    ask(corral, "POST /graphql?id=5", JSON, "{\"query\": \"mutation { a }\"}");
+    assert_has(origin_saw().head, "POST /graphql?id=5 ");
+}
+
+static Instance *start_below_v1(const char *conf) {
+    return instance_with(.upstream = format("http://127.0.0.1:%d/v1", origin_port()), .conf = conf);
+}
+
+TEST(no_spelling_of_a_path_climbs_out_of_the_upstreams) {
+    static const char *const cases[][2] = {
+        {"/api/a//b%41", "/v1/a//b%41"},
+        {"/api/a/../b", "/v1/b"},
+        {"/api../b", "/v1/b"},
+        {"/%61pi/%%32%65%%32%65/b", "/v1/%252e%252e/b"},
+        {"/api..%2fb", NULL},
+        {"/api..;/b", NULL},
+        {"/api..\\b", NULL},
+        {"/api/%2e%2e%2fb", NULL},
+    };
+    Instance *corral = start_below_v1("[route /api]\nstrip_prefix = on");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_status(get(corral, cases[i][0]), cases[i][1] ? 200 : 400);
+        if (cases[i][1])
+            assert_has(origin_saw().head, format("GET %s ", cases[i][1]));
+    }
+}
+
+TEST(a_redirect_to_the_origin_comes_back_through_corral) {
+    static const char *const cases[][3] = {
+        {"/api/a", "http://127.0.0.1:%d/v1/b/?c", "/api/b/?c"},
+        {"/api/a", "/v1", "/api/"},
+        {"/a", "http://127.0.0.1:%d/v1/b", "/b"},
+        {"/a", "http://127.0.0.1:%d/v1//other.test", NULL},
+        {"/a", "http://127.0.0.1:%d/v1/api/b", NULL},
+        {"/a", "http://127.0.0.1:%d/v10", NULL},
+        {"/a", "https://127.0.0.1:%d/v1/b", NULL},
+        {"/api/a", "//other.test/v1/b", NULL},
+        {"/api/a", "b", NULL},
+    };
+    Instance *corral = start_below_v1("[route /api/]\nstrip_prefix = on");
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const char *sent = format(cases[i][1], origin_port());
+        origin_answers(.status = 302, .headers = format("Location: %s\r\n", sent));
+        ck_assert_str_eq(header(get(corral, cases[i][0]), "Location"),
+                         cases[i][2] ? cases[i][2] : sent);
+    }
+}
+
+TEST(keying_on_x_forwarded_for_keys_on_the_peer) {
+    Instance *corral = instance_start("ttl = 1m\nkey_headers = X-Forwarded-For");
+    assert_body(get(corral, "/"), "1:");
+    ck_assert_str_eq(
+        run("curl -sS --noproxy '*' --interface 127.0.0.2 127.0.0.1:%d", corral->port).output,
+        "2:");
+}
+
+TEST(a_ttl_that_the_origin_overrules_is_explained) {
+    origin_answers(.headers = "Cache-Control: no-cache\r\nETag: \"a\"\r\n");
+    Instance *corral = instance_start("ttl = 1m");
+    get(corral, "/");
+    get(corral, "/");
+    ck_assert_int_eq(count_of(instance_log(corral), "ignore_cache_control"), 1);
+    assert_has(admin(corral, "/explain?url=/", NULL).body, "ignore_cache_control");
+}
+
 TEST(headers_are_set_and_removed_both_ways) {
     origin_answers(.headers = CACHEABLE "Server: old\r\nX-Mode: theirs\r\n");
     Instance *corral = instance_with(
@@ -142,6 +211,16 @@ TEST_EACH(one_fetch_serves_gzip_and_plain_clients, 4) {
     assert_status(get_with(corral, "/", format("If-None-Match: %s\r\n", header(plain, "ETag"))),
                   304);
     assert_fetches(1);
+}
+
+TEST(a_gzip_download_is_not_resumed_with_plain_bytes) {
+    origin_answers(.headers = CACHEABLE JSON "Last-Modified: Tue, 01 Jan 2019 00:00:00 GMT\r\n",
+                   .size = 5000);
+    Instance *corral = instance_start("");
+    const char *resume = "Range: bytes=100-\r\nIf-Range: Tue, 01 Jan 2019 00:00:00 GMT\r\n";
+    get(corral, "/");
+    assert_status(get_with(corral, "/", resume), 206);
+    assert_status(get_with(corral, "/", format(GZIP "%s", resume)), 200);
 }
 
 TEST(no_transform_and_unknown_codings_are_left_alone) {

@@ -75,3 +75,12 @@ TEST(the_breaker_probes_one_at_a_time_honours_retry_after_and_ramps_up) {
         ck_assert_int_eq(breaker.ramp, ramp % 5);
     }
 }
+
+TEST(a_quiet_service_does_not_stay_on_the_breakers_ramp) {
+    Breaker breaker = {.is_open = true};
+    breaker_succeed(&breaker, NOW, 100);
+    breaker_age(&breaker, NOW + 4 * SECOND);
+    ck_assert_int_eq(breaker.ramp, 2);
+    breaker_age(&breaker, NOW + 5 * SECOND);
+    ck_assert_int_eq(breaker.ramp, 0);
+}
