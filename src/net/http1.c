@@ -24,6 +24,7 @@ typedef struct {
     Output output;
     Version version;
     bool is_head, keeps_alive, is_chunked, ends_by_closing;
+    bool may_send_more; /* the client asked to keep the connection, whatever we then decided */
     bool is_paused, is_consuming, has_served, has_probed;
 } Http1;
 
@@ -62,7 +63,7 @@ static void end_exchange(Http1 *http) {
     http->is_paused = false;
     if (!http->keeps_alive || !has_read_all || connection->server->is_draining) {
         http->input = IN_BROKEN;
-        connection_close(connection, !has_read_all || http->keeps_alive);
+        connection_close(connection, !has_read_all || http->may_send_more);
         return;
     }
     expect_within(http, config_of(http)->idle_timeout);
@@ -233,7 +234,7 @@ static bool may_hold_head(Http1 *http, Text data) {
 
 static void start_request(Http1 *http, Head *head, Text *data) {
     Request *request = &head->request;
-    http->keeps_alive = head->keeps_alive;
+    http->keeps_alive = http->may_send_more = head->keeps_alive;
     http->body_left = request->body_size;
     if (request->body_size == LENGTH_UNKNOWN) {
         http->input = IN_CHUNKED_BODY;

@@ -48,10 +48,11 @@ static struct curl_slist *link_headers(char *first, size_t count) {
     return list;
 }
 
-/* Over HTTP/2, libcurl sends no trailers, and a head that is too long for either side gets no
- * answer, which would look like an outage. */
+/* Over HTTP/2, libcurl spins on an upload that the origin holds up, and fails one that it answers
+ * early. A head that is too long for either side gets no answer, which would look like an outage.
+ */
 static bool suits_http2(const Outgoing *outgoing) {
-    return !outgoing->is_tunnel && outgoing->body_size != LENGTH_UNKNOWN &&
+    return !outgoing->is_tunnel && !outgoing->body_size &&
            outgoing->block.size + outgoing->target.size <= HTTP2_HEAD_SIZE_MAX;
 }
 

@@ -124,12 +124,13 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
 
 static size_t read_upload(char *bytes, size_t one, size_t room, void *context) {
     Transfer *transfer = context;
-    Text piece = text_first(transfer_peek_upload(transfer), room);
+    /* Each turn that libcurl gets for sending, it also reads more of a paused response. */
+    Text piece = text_first(transfer_peek_upload(transfer), transfer->is_held_by_curl ? 0 : room);
     if (piece.size) {
         transfer_consume_upload(transfer, text_place(&bytes, piece).size);
         return piece.size;
     }
-    transfer->awaits_upload = !transfer->outgoing->upload->has_ended;
+    transfer->awaits_upload = transfer->is_held_by_curl || !transfer->outgoing->upload->has_ended;
     return transfer->awaits_upload ? CURL_READFUNC_PAUSE : 0;
 }
 
@@ -232,6 +233,7 @@ static void apply_pauses(Transfer *transfer) {
     }
     transfer->was_paused = true;
     transfer->is_held_by_curl &= transfer->is_paused;
+    transfer->awaits_upload &= transfer->is_held_by_curl;
     int pauses = (transfer->is_held_by_curl ? CURLPAUSE_RECV : 0) |
                  (transfer->awaits_upload ? CURLPAUSE_SEND : 0);
     /* A failure here is reported nowhere else, so the timer ends the transfer. */
@@ -240,7 +242,7 @@ static void apply_pauses(Transfer *transfer) {
 }
 
 void transfer_push(Transfer *transfer) {
-    if (transfer->awaits_upload || transfer->tunnel) {
+    if ((transfer->awaits_upload && !transfer->is_held_by_curl) || transfer->tunnel) {
         transfer->awaits_upload = false;
         transfer_note_progress(transfer);
         apply_pauses(transfer);

@@ -4,11 +4,11 @@
 
 #include <stdlib.h>
 
-enum { READS_PER_TURN = 16 };
+enum { READS_PER_TURN = 16, PIECE_SIZE = 16384 };
 
 typedef struct Tunnel {
     Transfer *transfer;
-    Buffer handshake, line;
+    Buffer unsent, line;
     struct event readable, writable;
     Task wake;
 } Tunnel;
@@ -27,23 +27,25 @@ static bool is_upgraded(const Transfer *transfer) {
     return transfer->head.is_final && transfer->head.status == 101;
 }
 
+/* TLS must be offered a refused write again at the same address, and the upload's buffer moves. */
+static void take_next_piece(Tunnel *tunnel) {
+    Text piece = text_first(transfer_peek_upload(tunnel->transfer), PIECE_SIZE);
+    if (tunnel->unsent.size || !piece.size || !is_upgraded(tunnel->transfer))
+        return;
+    buffer_add(&tunnel->unsent, piece);
+    transfer_consume_upload(tunnel->transfer, piece.size);
+}
+
 static bool send_pending(Tunnel *tunnel) {
-    Transfer *transfer = tunnel->transfer;
-    for (;;) {
-        Text bytes = is_upgraded(transfer) && !tunnel->handshake.size
-                         ? transfer_peek_upload(transfer)
-                         : buffer_text(&tunnel->handshake);
+    Buffer *unsent = &tunnel->unsent;
+    for (take_next_piece(tunnel); unsent->size && !unsent->failed; take_next_piece(tunnel)) {
         size_t sent = 0;
-        if (!bytes.size)
-            return true;
-        CURLcode result = curl_easy_send(transfer->handle, bytes.at, bytes.size, &sent);
+        CURLcode result = curl_easy_send(tunnel->transfer->handle, unsent->at, unsent->size, &sent);
         if (result != CURLE_OK)
             return result == CURLE_AGAIN && event_add(&tunnel->writable, NULL) == 0;
-        if (tunnel->handshake.size)
-            buffer_drop(&tunnel->handshake, sent);
-        else
-            transfer_consume_upload(transfer, sent);
+        buffer_drop(unsent, sent);
     }
+    return !unsent->failed;
 }
 
 static bool take_bytes(Tunnel *tunnel, Text data) {
@@ -67,7 +69,7 @@ typedef enum { FLOW_GOES_ON, FLOW_ENDED, FLOW_BROKEN } Flow;
 static Flow receive(Tunnel *tunnel) {
     Transfer *transfer = tunnel->transfer;
     for (int i = 0; i < READS_PER_TURN && !transfer->is_paused; i++) {
-        char bytes[16384];
+        char bytes[PIECE_SIZE];
         size_t size = 0;
         CURLcode result = curl_easy_recv(transfer->handle, bytes, sizeof bytes, &size);
         if (result == CURLE_AGAIN)
@@ -113,9 +115,9 @@ bool tunnel_open(Transfer *transfer) {
     event_assign(&tunnel->readable, loop_events(loop), fd, EV_READ, on_ready, tunnel);
     event_assign(&tunnel->writable, loop_events(loop), fd, EV_WRITE, on_ready, tunnel);
     task_init(&tunnel->wake, loop, pump, tunnel);
-    add_handshake(&tunnel->handshake, transfer);
+    add_handshake(&tunnel->unsent, transfer);
     tunnel_wake(tunnel);
-    return !tunnel->handshake.failed;
+    return !tunnel->unsent.failed;
 }
 
 void tunnel_wake(Tunnel *tunnel) {
@@ -128,7 +130,7 @@ void tunnel_free(Tunnel *tunnel) {
     event_del(&tunnel->readable);
     event_del(&tunnel->writable);
     task_cancel(&tunnel->wake);
-    buffer_free(&tunnel->handshake);
+    buffer_free(&tunnel->unsent);
     buffer_free(&tunnel->line);
     free(tunnel);
 }

@@ -197,6 +197,17 @@ static bool echo_socket(Exchange *exchange, Reply *reply) {
     return false;
 }
 
+TEST(a_pipelined_request_does_not_cut_a_response_that_ends_by_closing) {
+    origin_answers(.size = 500000, .is_chunked = true);
+    Instance *corral = instance_start("");
+    Wire *wire = wire_open(corral->port);
+    const char *request = "GET / HTTP/1.0\r\nConnection: keep-alive\r\n\r\n";
+    wire_send(wire, "%s", request);
+    AWAIT(metric(corral, "requests_total") == 1);
+    wire_send(wire, "%s", request);
+    assert_pattern(wire_finish(wire), 500000);
+}
+
 TEST(a_websocket_is_a_tunnel_both_ways) {
     const char *upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: k\r\n";
     origin_answers(.script = echo_socket);
