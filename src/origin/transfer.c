@@ -112,10 +112,11 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *transfer) {
     return size;
 }
 
-/* A pause takes effect from here. After curl_easy_pause alone, some versions of libcurl spin. */
+/* A pause takes effect from here. After curl_easy_pause alone, some versions of libcurl spin. What
+ * it held is always taken whole, since it reads more at each resumption and would pile that up. */
 static size_t on_body(char *bytes, size_t one, size_t size, void *context) {
     Transfer *transfer = context;
-    if (size && transfer->is_paused) {
+    if (size && transfer->is_paused && !transfer->is_resuming) {
         transfer->is_held_by_curl = transfer->was_paused = true;
         return CURL_WRITEFUNC_PAUSE;
     }
@@ -236,8 +237,11 @@ static void apply_pauses(Transfer *transfer) {
     transfer->awaits_upload &= transfer->is_held_by_curl;
     int pauses = (transfer->is_held_by_curl ? CURLPAUSE_RECV : 0) |
                  (transfer->awaits_upload ? CURLPAUSE_SEND : 0);
+    transfer->is_resuming = true;
+    CURLcode result = curl_easy_pause(transfer->handle, pauses);
+    transfer->is_resuming = false;
     /* A failure here is reported nowhere else, so the timer ends the transfer. */
-    if (curl_easy_pause(transfer->handle, pauses) != CURLE_OK && transfer->fault)
+    if (result != CURLE_OK && transfer->fault)
         timer_set(&transfer->timer, 0);
 }
 

@@ -22,7 +22,7 @@ struct Transfer {
     int sends;
     bool is_paused;       /* as the owner wishes */
     bool is_held_by_curl; /* as libcurl has been told */
-    bool awaits_upload, was_paused, has_run_its_course;
+    bool is_resuming, awaits_upload, was_paused, has_run_its_course;
     struct Tunnel *tunnel;
     char error[CURL_ERROR_SIZE];
 };

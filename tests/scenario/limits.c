@@ -135,6 +135,7 @@ TEST(bodies_pinned_by_slow_readers_count_against_memory) {
         ck_assert_int_le(metric(corral, "cache_used_bytes"), 77 << 20);
     }
     assert_pattern(get(corral, "/more"), 12 << 20);
+    ck_assert(IS_SANITIZED || instance_memory(corral, "VmHWM") <= (74 + 40) << 20);
     for (int i = 0; i < 30; i++)
         wire_reset(readers[i]);
     AWAIT(metric(corral, "cache_used_bytes") <= 64 << 20);
