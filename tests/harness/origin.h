@@ -18,11 +18,11 @@ typedef struct {
  * gets a 304. */
 struct Reply {
     int status; /* 200 if left out */
+    bool is_chunked, is_cut, is_gzip;
     const char *headers, *body;
     size_t size;     /* a body of this much pattern */
     const char *raw; /* sent in place of everything, before closing */
-    bool is_chunked, is_cut, is_gzip;
-    Time delay; /* for an origin that must really be slow */
+    Time delay;      /* for an origin that must really be slow */
     /* Called first. It may change the reply, or answer by itself and return false to close. */
     bool (*script)(Exchange *exchange, Reply *reply);
 };
