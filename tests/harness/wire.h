@@ -11,9 +11,9 @@ typedef struct {
 } Wire;
 
 typedef struct {
-    int status; /* 0 in a request, and if no head came */
     char *head, *body, *trailers;
     size_t size;     /* of the body, of which only the first megabytes are kept */
+    int status;      /* 0 in a request, and if no head came */
     bool is_whole;   /* it ended as its framing said it would */
     bool is_pattern; /* every byte was that of add_pattern */
 } Message;
