@@ -147,14 +147,14 @@ def herds():
 
 
 def cap():
-    table('Three instances, 10,000 cold URLs', 'max_concurrent', 'Most open at the origin', 'ms for a hit meanwhile: median, worst')
+    table('Three instances', '`max_concurrent`', 'Most open at the origin', 'ms for a hit meanwhile: median, worst')
     origin = SlowOrigin()
     with fleet('corral', origin, 3, conf='[upstream default]\nmax_concurrent = 64\nqueue_timeout = 1m') as servers:
         call(servers[0].port, '/0/200/max-age=600/hot')
         clients = send_herd(servers, [f'/0.05/200/max-age=60/{i}' for i in range(10000)])
         hits = [timed(call, servers[0].port, '/0/200/max-age=600/hot') for _ in range(1000)]
         assert origin.count < 10000 and all(answer.startswith(b'HTTP/1.1 200') for _, answer in finish_herd(clients))
-    row('', 64, origin.most_open, f'{statistics.median(hits):.2f}, {max(hits):.1f}')
+    row('10,000 cold URLs at once', 64, origin.most_open, f'{statistics.median(hits):.2f}, {max(hits):.1f}')
 
 
 def timed(action, *arguments, **options):
@@ -181,7 +181,7 @@ def redis_totals(redis):
 
 
 def sharing():
-    table('1 KiB, one client', 'Median ms', 'Redis commands', 'Bytes to Redis', 'Bytes from Redis', "µs of Redis's CPU")
+    table('1 KiB, one client', 'Median ms', 'Redis scripts run', 'Bytes to Redis', 'Bytes from Redis', "µs of Redis's CPU")
     with beside_load('Floor') as origin, fleet('corral', origin, 2) as (first, second), Server('corral', origin, cores=ANY_CORE) as alone:
         redis = first.options['redis']
         for title, server, method in [('Miss without Redis', alone, 'GET'), ('Miss with Redis', first, 'GET'),
