@@ -44,19 +44,27 @@ static bool take_whole_part(Text *url, Text part, bool (*starts)(Text, Text)) {
     return true;
 }
 
-/* Leaves what follows the upstream's own path. A path that has the route's prefix already comes
- * from an origin that knows of it. */
+static Text stripped_prefix(const Route *route) {
+    Text prefix = route->strip_prefix ? route->prefix : TEXT("");
+    return text_first(prefix, prefix.size - text_ends(prefix, TEXT("/")));
+}
+
+/* An origin that knows of the route's prefix has put it there itself. */
+static bool has_prefix_already(Text path, const Route *route, const Endpoint *endpoint) {
+    Text prefix = stripped_prefix(route);
+    return prefix.size && !endpoint->path.size && take_whole_part(&path, prefix, text_starts);
+}
+
+/* Leaves what follows the upstream's own path. */
 static bool take_origin(Text *url, const Route *route) {
     bool is_path = text_starts(*url, TEXT("/")) && !text_starts(*url, TEXT("//"));
-    if (is_path && route->strip_prefix && route->prefix.size > 1 &&
-        text_starts(*url, route->prefix))
-        return false;
     for (size_t i = 0; i < route->upstream->url.count; i++) {
         const Endpoint *endpoint = &route->upstream->endpoints[i];
         Text rest = *url;
-        if ((is_path ||
-             (!route->pass_host && take_whole_part(&rest, endpoint->root, text_starts_like))) &&
-            take_whole_part(&rest, endpoint->path, text_starts)) {
+        bool is_origins =
+            is_path ? !has_prefix_already(rest, route, endpoint)
+                    : !route->pass_host && take_whole_part(&rest, endpoint->root, text_starts_like);
+        if (is_origins && take_whole_part(&rest, endpoint->path, text_starts)) {
             *url = rest;
             return true;
         }
@@ -64,21 +72,21 @@ static bool take_origin(Text *url, const Route *route) {
     return false;
 }
 
-/* To a browser, "//a" and "/\a" name another host. */
+/* To a browser, "//a" and "/\a" name another host, with or without tabs in between. */
 static bool leads_back(const Route *route, Text url) {
     const Route *taken = config_route(route->config, route->host, target_path(url));
     return !text_starts(url, TEXT("//")) && !text_starts(url, TEXT("/\\")) &&
+           !text_has(url, '\t') &&
            (taken == route ||
             (taken->upstream == route->upstream && !taken->strip_prefix && !route->strip_prefix));
 }
 
 void mapping_rewrite_locations(Fields *response, const Route *route, Buffer *storage) {
     FieldSet locations = FIELD_BIT(LOCATION) | FIELD_BIT(CONTENT_LOCATION);
-    Text prefix = route->strip_prefix ? route->prefix : TEXT("");
-    size_t room = 0;
     if (!(response->present & locations))
         return;
-    prefix.size -= text_ends(prefix, TEXT("/"));
+    Text prefix = stripped_prefix(route);
+    size_t room = 0;
     FIELDS_EACH (field, response)
         room += field_is_in(field, locations) ? prefix.size + 1 + field->value.size : 0;
     if (!buffer_reserve(storage, room))

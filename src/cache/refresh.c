@@ -66,7 +66,10 @@ bool refresh_is_wanted(const Entry *entry, Time due, Time now) {
     return idle <= MIN(patience, 2 * lifetime);
 }
 
+/* A cache further up hands back the same ageing response, each copy as near its end as the last. */
 bool refresh_is_last_chance(const Entry *entry, Time due, Time now) {
+    if (entry->flags & ENTRY_CAME_WITH_AGE)
+        return false;
     Time in_use = MAX(0, due - entry->born - entry->fetch_time);
     return due - now <= MIN(2 * MILLISECOND * entry->ask_gap, in_use / 4);
 }

@@ -73,7 +73,7 @@ static const Setting cache[] = {
 #define REDIS(...) SETTING(RedisConfig, __VA_ARGS__)
 static const Setting redis[] = {
     REDIS(url, TYPE_TEXT, NULL,
-          "The fleet's Redis, in one of [these forms](fleet.md#redis-urls). Without it, the "
+          "The fleet's Redis, in one of [these forms](../fleet.md#redis-urls). Without it, the "
           "instance runs on its own memory.",
           .flags = NEEDS_RESTART | IS_SECRET),
     REDIS(prefix, TYPE_TEXT, "corral",

@@ -162,8 +162,6 @@ CURL *transport_take_handle(Transport *transport, bool *is_new) {
     curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
     curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, transport);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
-    /* An origin may wait for the rest of an upload before it ends its refusal. */
-    curl_easy_setopt(handle, CURLOPT_KEEP_SENDING_ON_ERROR, 1L);
     curl_easy_setopt(handle, CURLOPT_BUFFERSIZE, (long)RECEIVED_AT_ONCE);
     /* Leaves a hung DNS look-up to its thread, where libcurl would block the loop to join it. */
     curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);

@@ -23,7 +23,7 @@ typedef struct {
     Errand *errand;
     Time expired_before; /* when the entry that was last refreshed would have expired */
     unsigned failures;
-    bool is_kept_warm, is_failing;
+    bool is_kept_warm, is_failing, was_refused;
 } Watch;
 
 static Lookup look_up(const Watch *watch, Time now) {
@@ -61,9 +61,10 @@ static void on_refreshed(void *owner, Reason failure) {
     Watch *watch = owner;
     Text path = target_path(watch->ask->target);
     watch->errand = NULL;
-    /* The origin refused this client's request, so the next hit may lend its own. */
+    /* The origin refused this client's request, so after a pause the next hit may lend its own. */
     if (!watch->is_kept_warm && failure == REASON_STATUS) {
-        watch_free(watch);
+        watch->was_refused = true;
+        timer_set(&watch->timer, first_pause / 2);
         return;
     }
     if (watch->is_kept_warm && failure && failure != REASON_PURGED) {
@@ -97,7 +98,8 @@ static void tend(void *owner) {
     Entry *entry = lookup.entry;
     bool is_fresh = lookup.use == USE_FRESH || lookup.use == USE_FRESH_AND_RECHECK;
     Time due = is_fresh ? refresh_due(entry, watch->ask->route, lookup.life.expires) : now;
-    if (!watch->is_kept_warm && (!is_fresh || !refresh_is_wanted(entry, due, now))) {
+    if (!watch->is_kept_warm &&
+        (watch->was_refused || !is_fresh || !refresh_is_wanted(entry, due, now))) {
         watch_free(watch);
     } else if (due - now > 5 * MILLISECOND &&
                !(watch->is_kept_warm && lookup.use == USE_FRESH_AND_RECHECK &&

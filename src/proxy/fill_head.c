@@ -186,7 +186,6 @@ static void publish(Fill *fill, const Verdict *verdict, Reason refusal, int64_t 
 
 static void judge_head(Fill *fill, int status, Fields *fields, int64_t length) {
     Time now = clock_now();
-    fill_purge_after_write(fill, status, fields);
     bool is_revalidated = status == 304 && fill->revalidates;
     if (is_revalidated && !intake_merge(fields, fill->base)) {
         fill_fail(fill, REASON_BAD_RESPONSE);
@@ -229,6 +228,7 @@ void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
     BUFFER_ON_STACK(locations, 512);
     if (fill->step != FILL_FETCHING)
         return;
+    fill_purge_after_write(fill, status, fields);
     mapping_rewrite_locations(fields, fill->ask->route, &locations);
     judge_head(fill, status, fields, length);
     buffer_free(&locations);

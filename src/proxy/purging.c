@@ -1,5 +1,6 @@
 #include "proxy/purging.h"
 
+#include "cache/mapping.h"
 #include "http/tags.h"
 #include "http/target.h"
 #include "proxy/deliver.h"
@@ -96,6 +97,7 @@ static void add_location(Buffer *list, const Ask *ask, Text location) {
         return;
     const Route *route = ask->route;
     Text path = target_path(ask->target);
+    Text base = route->upstream->endpoints[0].path;
     BUFFER_ON_STACK(url, 512);
     if (location.at[0] != '/') {
         const char *slash = memrchr(path.at, '/', path.size);
@@ -105,6 +107,13 @@ static void add_location(Buffer *list, const Ask *ask, Text location) {
     }
     buffer_add(&url, location);
     add_url(list, route->config, buffer_text(&url), ask->request.host, false, false);
+    /* It may be the origin's own path, without the prefix that we cut and with the one we add. */
+    if (location.at[0] == '/' && route_rewrites_path(route) && text_starts(location, base)) {
+        buffer_clear(&url);
+        buffer_add(&url, route->strip_prefix ? route->prefix : TEXT(""));
+        buffer_add(&url, text_after(location, base.size));
+        add_url(list, route->config, buffer_text(&url), ask->request.host, false, false);
+    }
     buffer_free(&url);
 }
 

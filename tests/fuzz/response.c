@@ -2,6 +2,7 @@
 #include "fuzz/common.h"
 
 #include "cache/intake.h"
+#include "cache/mapping.h"
 #include "cache/record.h"
 #include "http/coding.h"
 #include "origin/head.h"
@@ -11,6 +12,7 @@ static void take_head(const ResponseHead *head, Text body) {
     FIELDS_ON_STACK(fields);
     FIELDS_ON_STACK(update);
     Buffer out = {0};
+    Buffer locations = {0};
     Intake intake = {fuzz_ask(), .status = head->status, .fields = &fields, .now = DAY,
                      .wall = 20000 * DAY};
     assert(block_is_valid(buffer_text(&head->block)));
@@ -18,6 +20,7 @@ static void take_head(const ResponseHead *head, Text body) {
         !response_find_length(&fields, &intake.length))
         return;
     purging_add_write(&out, intake.ask, head->status, &fields);
+    mapping_rewrite_locations(&fields, intake.ask->route, &locations);
     Verdict verdict = intake_judge(&intake, &out);
     intake_merge(&update, verdict.entry);
     buffer_clear(&out);
@@ -28,6 +31,7 @@ static void take_head(const ResponseHead *head, Text body) {
     entry_release(verdict.entry);
     blob_release(coding_decompress(body, 1 << 16));
     buffer_free(&out);
+    buffer_free(&locations);
 }
 
 void fuzz(Text input) {

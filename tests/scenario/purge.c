@@ -134,11 +134,25 @@ TEST(a_prefix_with_a_query_reaches_a_sorted_one) {
     assert_body(get(corral, "/shop"), "2:");
 }
 
-TEST_EACH(a_location_is_purged_whether_or_not_the_origin_knows_the_prefix, 2) {
-    Instance *corral = instance_start("[route /api/]\nttl = 1m\nstrip_prefix = on");
+static const struct {
+    const char *base, *conf, *location, *relayed;
+} locations[] = {
+    {"", "", "/item/1", "/api/item/1"},
+    {"", "", "/api/item/1", "/api/item/1"},
+    {"/api/v2", "", "/api/v2/item/1", "/api/item/1"},
+    {"/v2", "pass_host = on", "http://localhost/v2/item/1", "http://localhost/v2/item/1"},
+};
+
+TEST_EACH(a_location_is_purged_whether_or_not_the_origin_knows_the_prefix, COUNT(locations)) {
+    Instance *corral =
+        instance_with(.upstream =
+                          format("http://127.0.0.1:%d%s", origin_port(), locations[which].base),
+                      .conf = format("[route /api/]\nttl = 1m\nstrip_prefix = on\n%s",
+                                     locations[which].conf));
     get(corral, "/api/item/1");
-    origin_answers(.headers = which ? "Location: /api/item/1\r\n" : "Location: /item/1\r\n");
-    ck_assert_str_eq(header(ask(corral, "POST /api/item", "", ""), "Location"), "/api/item/1");
+    origin_answers(.headers = format("Location: %s\r\n", locations[which].location));
+    ck_assert_str_eq(header(ask(corral, "POST /api/item", "", ""), "Location"),
+                     locations[which].relayed);
     assert_body(get(corral, "/api/item/1"), "3:");
 }
 

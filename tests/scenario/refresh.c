@@ -151,8 +151,12 @@ TEST(a_client_that_the_origin_refuses_cannot_spoil_a_refresh) {
     origin_answers(.headers = "Cache-Control: max-age=20\r\n", .script = refuse_one_client);
     Instance *corral = instance_start("jitter = 0\nrefresh_lead = 18s");
     get(corral, "/");
-    while (origin_count() < 4)
+    Time refused_at = 0;
+    while (origin_count() < 4) {
+        refused_at = origin_count() < 2 ? clock_now() : refused_at;
         assert_body(get_with(corral, "/", "X-Who: banned\r\n"), "1:");
+    }
+    ck_assert_int_ge(clock_now() - refused_at, 400 * MILLISECOND);
     for (Message got; strcmp((got = get(corral, "/")).body, "1:") == 0;)
         assert_cache_status(got, "hit");
     ck_assert_int_eq(metric(corral, "requests_total{route=\"/\",outcome=\"miss\"}"), 1);

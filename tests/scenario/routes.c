@@ -83,6 +83,7 @@ TEST(a_redirect_to_the_origin_comes_back_through_corral) {
         {"/api/a", "/v1", "/api/"},
         {"/a", "http://127.0.0.1:%d/v1/b", "/b"},
         {"/a", "http://127.0.0.1:%d/v1//other.test", NULL},
+        {"/a", "http://127.0.0.1:%d/v1/\t/other.test", NULL},
         {"/a", "http://127.0.0.1:%d/v1/api/b", NULL},
         {"/a", "http://127.0.0.1:%d/v10", NULL},
         {"/a", "https://127.0.0.1:%d/v1/b", NULL},

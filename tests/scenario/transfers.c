@@ -137,7 +137,6 @@ TEST(a_websocket_over_tls_survives_an_origin_that_reads_late) {
 typedef struct {
     Instance *corral;
     Wire *client, *origin;
-    Message request;
 } Duplex;
 
 static Duplex begin_upload(size_t size) {
@@ -148,20 +147,16 @@ static Duplex begin_upload(size_t size) {
     duplex.client = begin(duplex.corral, "POST /", format("Content-Length: %zu\r\n", size), NULL);
     wire_send_pattern(duplex.client, 0, 1, false);
     duplex.origin = wire_of(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
-    duplex.request = wire_read_head(duplex.origin);
+    wire_read_head(duplex.origin);
     return duplex;
 }
 
-TEST(an_upload_goes_on_after_an_early_refusal) {
+TEST(an_early_refusal_ends_an_upload_and_arrives_whole) {
     Duplex duplex = begin_upload(1000);
-    wire_send(duplex.origin, "HTTP/1.1 404 Not Found\r\nTransfer-Encoding: chunked\r\n\r\n");
-    Message answer = wire_read_head(duplex.client);
-    wire_send_pattern(duplex.client, 1, 1000, false);
-    wire_read_body(duplex.origin, &duplex.request);
-    assert_pattern(duplex.request, 1000);
-    wire_send(duplex.origin, "0\r\n\r\n");
-    wire_read_body(duplex.client, &answer);
-    ck_assert(answer.status == 404 && answer.is_whole);
+    wire_send(duplex.origin,
+              "HTTP/1.1 413 Too Long\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n");
+    Message answer = wire_read(duplex.client);
+    ck_assert(answer.status == 413 && answer.is_whole);
 }
 
 static void *send_endless_body(void *wire) {

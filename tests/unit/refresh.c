@@ -57,6 +57,15 @@ TEST(a_timer_is_for_keys_in_steady_demand) {
     ck_assert_int_eq(refresh_due(entry, fixed, entry->expires), entry->expires - 3 * SECOND);
 }
 
+TEST(a_hit_stands_in_for_the_timer_only_near_its_time_and_not_behind_another_cache) {
+    Entry entry = {.born = NOW, .expires = NOW + MINUTE, .ask_gap = 1000};
+    Time due = NOW + 58 * SECOND;
+    ck_assert(!refresh_is_last_chance(&entry, due, due - 3 * SECOND));
+    ck_assert(refresh_is_last_chance(&entry, due, due - 2 * SECOND));
+    entry.flags = ENTRY_CAME_WITH_AGE;
+    ck_assert(!refresh_is_last_chance(&entry, due, due));
+}
+
 TEST(the_breaker_probes_one_at_a_time_honours_retry_after_and_ramps_up) {
     Breaker breaker = {0};
     bool is_probe;
