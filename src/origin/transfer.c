@@ -19,8 +19,15 @@ void transfer_note_progress(Transfer *transfer) {
     transfer->deadline = deadline;
 }
 
+/* libcurl gives up an upload that is refused, but does not finish while that is still paused. */
+static bool has_refused_upload(const Transfer *transfer) {
+    return transfer->awaits_upload && transfer->head.is_final && transfer->head.status >= 300;
+}
+
 static void on_timer(void *owner) {
     Transfer *transfer = owner;
+    if (has_refused_upload(transfer))
+        transfer_push(transfer);
     /* Time spent waiting for our own client is not the origin's. */
     if (transfer->is_paused || (transfer->awaits_upload && !transfer->head.is_final))
         transfer_note_progress(transfer);
@@ -54,6 +61,8 @@ static bool report_head(Transfer *transfer, Fields *fields) {
                     text_equal(transfer->outgoing->method, TEXT("HEAD"));
     transfer->length = is_empty ? 0 : length;
     transfer_note_progress(transfer);
+    if (has_refused_upload(transfer))
+        timer_set(&transfer->timer, 0);
     transfer->events->on_head(transfer->owner, status, fields,
                               status_has_body(status) ? length : transfer->length);
     return true;

@@ -153,6 +153,8 @@ static Duplex begin_upload(size_t size) {
 
 TEST(an_early_refusal_ends_an_upload_and_arrives_whole) {
     Duplex duplex = begin_upload(1000);
+    wire_take(duplex.origin, 1);
+    metric(duplex.corral, "waiting_clients"); /* by now, the upload waits for its client */
     wire_send(duplex.origin,
               "HTTP/1.1 413 Too Long\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n0\r\n\r\n");
     Message answer = wire_read(duplex.client);
