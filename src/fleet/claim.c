@@ -172,7 +172,8 @@ static void on_reply(void *owner, const redisReply *reply) {
             channel_confirm(claim);
         look_again(claim);
     } else if (claim->step == STEP_SETTLE) {
-        metric_add(METRIC_LEASES_LOST, is_lost);
+        if (is_lost)
+            note_lost(claim);
         give(claim, (Answer){.kind = is_lost ? ANSWER_LOST
                                      : reply ? ANSWER_SETTLED
                                              : ANSWER_ALONE});
