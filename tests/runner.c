@@ -3,13 +3,13 @@
 #include "test.h"
 
 #include "base/random.h"
+#include "daemon/system.h"
 #include "harness/instance.h"
 
 #include <glob.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 typedef struct {
@@ -87,10 +87,7 @@ static void keep_named(char **words) {
 }
 
 int main(int count, char **arguments) {
-    struct rlimit descriptors;
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    descriptors.rlim_cur = descriptors.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &descriptors);
+    system_raise_descriptor_limit();
     keep_named(arguments + 1);
     Tally *tally =
         mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -13,12 +13,16 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-void system_prepare(void) {
+void system_raise_descriptor_limit(void) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+void system_prepare(void) {
+    system_raise_descriptor_limit();
     /* By default, malloc hands each stream's buffers back to the kernel and faults them in again.
      */
     mallopt(M_MMAP_THRESHOLD, 600 << 10);

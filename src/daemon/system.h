@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+void system_raise_descriptor_limit(void);
 /* Raises the descriptor limit, tunes malloc, and turns fatal signals of I/O into errors. */
 void system_prepare(void);
 /* The bytes of memory that the process has, not counting files; 0 if that cannot be read. */

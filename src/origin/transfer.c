@@ -256,7 +256,6 @@ static void apply_pauses(Transfer *transfer) {
 
 void transfer_push(Transfer *transfer) {
     if ((transfer->awaits_upload && !transfer->is_held_by_curl) || transfer->tunnel) {
-        transfer->awaits_upload = false;
         transfer_note_progress(transfer);
         apply_pauses(transfer);
     }

@@ -90,8 +90,6 @@ static void close_unshared(Fill *fill, int status, Reason refusal) {
     if (refusal == REASON_ORIGIN_ERROR)
         fill_close(fill, fill->is_shared ? fill_note_failure(fill, status, refusal) : (Note){0},
                    false);
-    else if (has_spoiled_refresh(fill, status))
-        fill_close(fill, (Note){0}, false);
     else if (fill->is_shared && is_doubtful && refusal == REASON_STATUS)
         fill_close(fill, note_for(NOTE_TRIED, refusal, status, rest_time), drops_entry);
     else if (fill->is_shared || fill->note.kind == NOTE_PASS)
@@ -146,8 +144,6 @@ static Reason find_refusal(Fill *fill, const Verdict *verdict, const Fields *fie
         (verdict->refusal ||
          cache_may_serve_stale(fill_cache(fill), fill->base, fill->ask->route, clock_now())))
         return REASON_ORIGIN_ERROR;
-    if (has_spoiled_refresh(fill, status))
-        return REASON_STATUS;
     if (verdict->refusal)
         return verdict->refusal == REASON_STATUS && !fill->is_shared && fill->note.reason &&
                        !speaks_for_key(fill, status)
@@ -203,12 +199,14 @@ static void judge_head(Fill *fill, int status, Fields *fields, int64_t length) {
         return;
     }
     ranking_raise(fill->worker->proxy->slowest, fill->ask, time_in_seconds(intake.delay), now);
-    Reason refusal = find_refusal(fill, &verdict, fields);
+    bool is_spoiled = has_spoiled_refresh(fill, status);
+    Reason refusal = is_spoiled ? REASON_STATUS : find_refusal(fill, &verdict, fields);
     bool is_too_large = !refusal && length > fill->ask->route->config->cache.max_object;
     if (!refusal)
         accept_cacheable(fill, verdict.entry);
-    else if (speaks_for_key(fill, status) &&
-             (verdict.refusal || refusal == REASON_ORIGIN_ERROR || refusal == REASON_STATUS))
+    else if (is_spoiled)
+        fill_close(fill, (Note){0}, false);
+    else if (speaks_for_key(fill, status) && (verdict.refusal || refusal == REASON_ORIGIN_ERROR))
         close_unshared(fill, status, refusal);
     if (status == 101 || media_is_stream(fields))
         fetch_give_up_slots(&fill->fetch);

@@ -1,8 +1,8 @@
 /* `make demo`: a stampede on a slow API, without corral and then through three instances. */
+#include "daemon/system.h"
 #include "harness/instance.h"
 
 #include <stdio.h>
-#include <sys/resource.h>
 
 enum { CLIENTS = 500, INSTANCES = 3 };
 
@@ -25,9 +25,7 @@ static void stampede(const char *title, Instance **fleet) {
 }
 
 int main(void) {
-    struct rlimit descriptors;
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
+    system_raise_descriptor_limit();
     folder_enter();
     origin_answers(.headers = "Cache-Control: max-age=60\r\nContent-Type: application/json\r\n",
                    .body = "{\"trending\": [\"lasso\", \"saddle\"]}", .delay = 1200 * MILLISECOND);
