@@ -9,9 +9,9 @@ CFLAGS ?= -O3 -g -flto=auto
 comma := ,
 VERSION := $(shell sed -n 's/.*CORRAL_VERSION "\(.*\)"/\1/p' src/base/version.h)
 OUT := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
-PACKAGES := tests/tools/packages
+PACKAGES := conf/debian/packages
 
-LIBRARIES := libevent_core libevent_extra libevent_openssl libcurl hiredis jansson libnghttp2 openssl zlib
+LIBRARIES := libevent_core libevent_extra libevent_openssl libcurl hiredis jansson jose libnghttp2 openssl zlib
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wconversion -Wformat=2 -Wvla \
 	-Wno-format-nonliteral -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wwrite-strings \
 	-Wno-missing-field-initializers
@@ -62,8 +62,8 @@ $(OUT)/objects/llhttp/%.o: $(LLHTTP)/llhttp/%.c | libraries
 	@$(COMPILE) -w -c -o $@ $<
 
 # Scripts and the status page are built in, as lists of bytes for a C array.
-EMBEDDED := $(patsubst src/%,build/embedded/%.bytes,$(wildcard src/*/*.lua src/*/*.html))
-$(call objects,src/fleet/scripts.c src/admin/admin.c): $(EMBEDDED)
+EMBEDDED := $(patsubst src/%,build/embedded/%.bytes,$(wildcard src/*/*.lua src/*/*.html src/*/*.js src/*/*.css))
+$(call objects,src/fleet/*.c src/admin/*.c): $(EMBEDDED)
 build/embedded/%.bytes: src/%
 	@mkdir -p $(@D)
 	@od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
@@ -85,5 +85,5 @@ deb:
 clean:
 	rm -rf build
 
--include tests/tests.mk
+-include tests/tests.mk $(wildcard tests/*/*.mk)
 -include $(shell find $(OUT)/objects -name '*.d' 2>/dev/null)

@@ -1,5 +1,5 @@
 #include "base/version.h"
-#include "daemon/commands.h"
+#include "cli/commands.h"
 #include "daemon/daemon.h"
 
 #include <getopt.h>

@@ -3,7 +3,7 @@
 HARNESS := $(call objects,tests/harness/*.c)
 AGAIN := $(MAKE) --no-print-directory -j$$(nproc)
 
-$(OUT)/tests: $(call objects,tests/runner.c tests/unit/*.c tests/scenario/*.c) $(HARNESS) $(CORE)
+$(OUT)/tests: $(call objects,tests/runner.c tests/unit/*.c tests/scenario/*.c tests/wild/*.c) $(HARNESS) $(CORE)
 	@echo "  link $@"
 	@$(LINK) $$(pkg-config --libs check)
 

@@ -2,6 +2,7 @@
 #include "admin/call.h"
 
 #include "base/version.h"
+#include "observe/counters.h"
 #include "proxy/states.h"
 
 typedef struct {
@@ -38,7 +39,7 @@ static void add_requests(Page *page) {
     for (size_t i = 0; i < page->config->route_count; i++) {
         const Route *route = page->config->routes[i];
         for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-            int64_t count = states_count(page->proxy, route, outcome);
+            int64_t count = counters_outcome(page->proxy->observatory->counters, route, outcome);
             if (count || outcome == OUTCOME_HIT || page->config->route_count <= 100)
                 add_sample(page, METRIC_REQUESTS,
                            (const char *[]){route->section.name.at, outcome_names[outcome]}, count);
@@ -75,7 +76,8 @@ static void add_metric(Page *page, Metric metric) {
     } else if (metric == METRIC_NOT_STORED) {
         for (Reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
             values[0] = reason_info[reason].name;
-            add_sample(page, metric, values, states_count_reason(page->proxy, reason));
+            add_sample(page, metric, values,
+                       counters_reason(page->proxy->observatory->counters, reason));
         }
     } else if (metric == METRIC_BUILD) {
         values[0] = CORRAL_VERSION;

@@ -15,9 +15,9 @@ static const struct {
     const char *name, *expected;
     bool (*add)(Buffer *list, const Config *config, Text name, bool is_soft);
 } kinds[] = {
-    {"urls", "a path such as /a?b=1, or a whole URL", purging_add_url},
+    {"urls", "a path such as /a?b=1, or a whole URL", invalidation_add_url},
     {"tags", "a tag", add_tag},
-    {"prefixes", "the start of a path, such as /a/, or of a whole URL", purging_add_prefix},
+    {"prefixes", "the start of a path, such as /a/, or of a whole URL", invalidation_add_prefix},
 };
 
 static bool check_members(json_t *body, Buffer *fault) {

@@ -2,7 +2,8 @@
 #include "admin/call.h"
 
 #include "base/version.h"
-#include "proxy/ranking.h"
+#include "observe/counters.h"
+#include "observe/ranking.h"
 #include "proxy/states.h"
 
 enum { RANKED_SHOWN = 8 };
@@ -12,7 +13,8 @@ static json_t *outcomes_json(const Admin *admin) {
     for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
         int64_t total = 0;
         for (size_t i = 0; i < admin->config->route_count; i++)
-            total += states_count(admin->proxy, admin->config->routes[i], outcome);
+            total += counters_outcome(admin->proxy->observatory->counters, admin->config->routes[i],
+                                      outcome);
         json_object_set_new(outcomes, outcome_names[outcome], json_integer(total));
     }
     return outcomes;
@@ -42,7 +44,7 @@ static json_t *upstreams_json(const Admin *admin) {
 static json_t *reasons_json(const Proxy *proxy) {
     json_t *reasons = json_array();
     for (Reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
-        json_int_t count = states_count_reason(proxy, reason);
+        json_int_t count = counters_reason(proxy->observatory->counters, reason);
         if (count)
             json_array_append_new(reasons, json_pack("{s:s, s:I, s:s}", "name",
                                                      reason_info[reason].name, "count", count,
@@ -89,9 +91,10 @@ void answer_status(AdminCall *call) {
     json_object_set_new(status, "outcomes", outcomes_json(admin));
     json_object_set_new(status, "upstreams", upstreams_json(admin));
     json_object_set_new(status, "fleet", fleet_json(proxy->fleet));
-    json_object_set_new(status, "hottest",
-                        ranking_json(proxy->hottest, "per_second", 1 / RANKING_SECONDS));
-    json_object_set_new(status, "slowest", ranking_json(proxy->slowest, "seconds", 1));
+    json_object_set_new(
+        status, "hottest",
+        ranking_json(proxy->observatory->hottest, "per_second", 1 / RANKING_SECONDS));
+    json_object_set_new(status, "slowest", ranking_json(proxy->observatory->slowest, "seconds", 1));
     json_object_set_new(status, "reasons", reasons_json(proxy));
     json_object_set_new(status, "warm", warm_progress_json(proxy));
     call_send_json(call, 200, status);

@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 void limit_init(Limit *limit) {
-    *limit = (Limit){.state.share = SHARE_WHOLE};
+    *limit = (Limit){.state.quota = QUOTA_WHOLE};
     pthread_mutex_init(&limit->lock, NULL);
     list_init(&limit->urgent);
     list_init(&limit->background);
@@ -17,7 +17,7 @@ LimitState limit_read(Limit *limit) {
 }
 
 int64_t limit_slots(const LimitState *state) {
-    int64_t slots = state->cap ? MIN(state->cap, state->share) : INT64_MAX;
+    int64_t slots = state->cap ? MIN(state->cap, state->quota) : INT64_MAX;
     return state->ceiling ? MIN(slots, state->ceiling) : slots;
 }
 
@@ -43,8 +43,8 @@ void limit_set_cap(Limit *limit, int64_t cap) {
     set_bound(limit, &limit->state.cap, cap);
 }
 
-void limit_set_share(Limit *limit, int64_t share) {
-    set_bound(limit, &limit->state.share, share);
+void limit_set_quota(Limit *limit, int64_t quota) {
+    set_bound(limit, &limit->state.quota, quota);
 }
 
 void limit_set_ceiling(Limit *limit, int64_t ceiling) {

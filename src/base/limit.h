@@ -8,13 +8,13 @@
 
 typedef struct {
     int64_t cap;     /* the whole fleet's; 0 for no limit */
-    int64_t share;   /* this instance's part of it, or SHARE_WHOLE */
+    int64_t quota;   /* this instance's part of it, or SHARE_WHOLE */
     int64_t ceiling; /* a lower cap for now; 0 for none */
     int64_t active, queued;
     bool is_retired; /* only work from before a reload still uses it */
 } LimitState;
 
-#define SHARE_WHOLE INT64_MAX
+#define QUOTA_WHOLE INT64_MAX
 
 typedef struct {
     pthread_mutex_t lock;
@@ -37,7 +37,7 @@ void limit_init(Limit *limit);
 LimitState limit_read(Limit *limit);
 int64_t limit_slots(const LimitState *state);
 void limit_set_cap(Limit *limit, int64_t cap);
-void limit_set_share(Limit *limit, int64_t share);
+void limit_set_quota(Limit *limit, int64_t quota);
 void limit_set_ceiling(Limit *limit, int64_t ceiling);
 void limit_set_retired(Limit *limit, bool is_retired);
 

@@ -2,7 +2,7 @@
  * hashing), so no insertion pauses to rehash.
  *
  * Writers need the owner's lock. table_find may also run without it, if removed nodes stay readable
- * meanwhile (see grace.h); it may then miss a node that a writer is moving. */
+ * meanwhile (see epoch.h); it may then miss a node that a writer is moving. */
 #pragma once
 
 #include "base/digest.h"

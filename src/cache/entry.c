@@ -20,11 +20,11 @@ Entry *entry_new(const Text parts[PART_COUNT]) {
     return entry;
 }
 
-Entry *entry_new_signpost(Key key, Text text, const Entry *variant) {
+Entry *entry_new_vary_index(Key key, Text text, const Entry *variant) {
     Entry *entry = entry_new((Text[PART_COUNT]){[PART_VARY] = text});
     if (entry) {
         entry->node.key = key;
-        entry->flags = ENTRY_IS_SIGNPOST | (variant->flags & ENTRY_HAS_VALIDATOR);
+        entry->flags = ENTRY_IS_VARY_INDEX | (variant->flags & ENTRY_HAS_VALIDATOR);
         entry->born = variant->born;
         entry->expires = entry_useful_until(variant);
     }
@@ -41,12 +41,12 @@ void entry_release(Entry *entry) {
     if (!entry || --entry->holders > 0)
         return;
     blob_release(entry->body);
-    blob_release(entry->twin);
+    blob_release(entry->encoded);
     counted_free(entry);
 }
 
 size_t entry_cost(const Entry *entry) {
-    return counted_cost(entry) + blob_cost(entry->body) + blob_cost(entry->twin);
+    return counted_cost(entry) + blob_cost(entry->body) + blob_cost(entry->encoded);
 }
 
 static Time window(int32_t stated, Time of_route) {

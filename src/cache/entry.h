@@ -7,16 +7,17 @@
 #include "base/blob.h"
 #include "base/list.h"
 #include "base/table.h"
-#include "http/freshness.h"
+#include "config/config.h"
+#include "http/directives.h"
 
-/* These and the standings are in Redis and in snapshots: add to them, but never renumber. */
+/* These and the purge states are in Redis and in snapshots: add to them, but never renumber. */
 enum {
-    ENTRY_IS_SIGNPOST = 1, /* no response, but the way to a key's variants */
+    ENTRY_IS_VARY_INDEX = 1, /* no response, but the way to a key's variants */
     ENTRY_IS_PUBLIC = 2,
     ENTRY_HAS_TAGS = 4,
     ENTRY_HAS_VALIDATOR = 8,
-    ENTRY_HAS_GZIP_TWIN = 16,
-    ENTRY_HAS_PLAIN_TWIN = 32,
+    ENTRY_CONVERTS_TO_GZIP = 16,
+    ENTRY_CONVERTS_TO_PLAIN = 32,
     ENTRY_NEEDS_VARY_LINE = 64, /* its own Vary does not name Accept-Encoding */
     ENTRY_CAME_WITH_AGE = 128,
     ENTRY_LIVES_BY_TTL = 256,
@@ -26,21 +27,26 @@ enum {
 
 /* What purges and the fleet have made of an entry since it was fetched. */
 enum {
-    STANDING_SOFT = 1,         /* softly purged: served, and refreshed */
-    STANDING_DOUBTED = 2,      /* a purge may have been missed: served until `trusted_until` */
-    STANDING_UNPROVEN = 4,     /* must be revalidated before any use */
-    STANDING_VOID = 8,         /* purged */
-    STANDING_UNCONFIRMED = 16, /* fetched without Redis, which may hold a newer one */
+    PURGE_STATE_SOFT = 1,         /* softly purged: served, and refreshed */
+    PURGE_STATE_DOUBTED = 2,      /* a purge may have been missed: served until `trusted_until` */
+    PURGE_STATE_UNPROVEN = 4,     /* must be revalidated before any use */
+    PURGE_STATE_VOID = 8,         /* purged */
+    PURGE_STATE_UNCONFIRMED = 16, /* fetched without Redis, which may hold a newer one */
 };
 
-typedef enum { TWIN_ABSENT, TWIN_IN_PROGRESS, TWIN_READY, TWIN_IMPOSSIBLE } TwinState;
+typedef enum {
+    ENCODING_ABSENT,
+    ENCODING_IN_PROGRESS,
+    ENCODING_READY,
+    ENCODING_IMPOSSIBLE
+} EncodingState;
 
 /* The parts of `text`, in order. The first four are header blocks. */
 typedef enum {
     PART_HIDDEN,  /* for the cache alone */
     PART_CONTENT, /* left out of a 304 */
     PART_GENERAL,
-    PART_CODING, /* ETag and whatever else is untrue of the twin */
+    PART_CODING, /* ETag and whatever else is untrue of the encoded body */
     PART_URL,
     PART_VARY,
     PART_COUNT
@@ -50,28 +56,28 @@ typedef struct {
     TableNode node;
     List queue; /* the store's, under its lock */
     Blob *body;
-    _Atomic(Blob *) twin;
+    _Atomic(Blob *) encoded;
     uint64_t id;              /* the same on every instance */
-    _Atomic uint64_t checked; /* `standing` reflects every purge up to this tick */
+    _Atomic uint64_t checked; /* `purge_state` reflects every purge up to this tick */
     Time born;                /* when its age was zero */
     Time expires;
     int32_t stale_while_revalidate, stale_if_error; /* seconds, or UNSTATED */
     uint32_t stale_for;                             /* seconds past expiry that it may be of use */
     uint32_t fetch_time;                            /* microseconds */
-    _Atomic uint32_t asked_at, ask_gap, refreshed_at; /* milliseconds, wrapping */
-    _Atomic uint32_t trusted_until;                   /* seconds */
+    _Atomic uint32_t requested_at, request_gap, refreshed_at; /* milliseconds, wrapping */
+    _Atomic uint32_t trusted_until;                           /* seconds */
     atomic_uint holders;
     uint32_t ends[PART_COUNT];
     uint16_t status, flags;
-    _Atomic uint8_t standing, twin_state, uses, asks;
-    atomic_bool is_watched, is_refreshing;
+    _Atomic uint8_t purge_state, encoding_state, uses, request_count;
+    atomic_bool has_refresh_timer, is_refreshing;
     uint8_t place; /* the store's, under its lock */
     char text[];
 } Entry;
 
 Entry *entry_new(const Text parts[PART_COUNT]);
-/* A signpost with `text` as its PART_VARY, which lasts as long as `variant` is of use. */
-Entry *entry_new_signpost(Key key, Text text, const Entry *variant);
+/* A vary index with `text` as its PART_VARY, which lasts as long as `variant` is of use. */
+Entry *entry_new_vary_index(Key key, Text text, const Entry *variant);
 /* Both accept NULL. */
 Entry *entry_hold(Entry *entry);
 void entry_release(Entry *entry);

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/random.h"
-#include "cache/purge.h"
+#include "purge/record.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -45,19 +45,19 @@ static bool is_keyed(const Route *route, const Field *field) {
     return true;
 }
 
-void ask_mark_credentials(Ask *ask) {
-    FIELDS_EACH (field, &ask->request.fields) {
-        if (!is_credential(&ask->route->config->cache, field->name, field->id))
+void cache_request_mark_credentials(CacheRequest *request) {
+    FIELDS_EACH (field, &request->http.fields) {
+        if (!is_credential(&request->route->config->cache, field->name, field->id))
             continue;
-        field->is_credential = !is_keyed(ask->route, field);
-        ask->has_credentials = true;
-        ask->has_unkeyed_credentials |= field->is_credential;
+        field->is_credential = !is_keyed(request->route, field);
+        request->has_credentials = true;
+        request->has_unkeyed_credentials |= field->is_credential;
     }
 }
 
-bool ask_is_personal(const Ask *ask, Text vary) {
-    if (ask->has_unkeyed_credentials)
-        FIELDS_EACH (field, &ask->request.fields)
+bool cache_request_is_personal(const CacheRequest *request, Text vary) {
+    if (request->has_unkeyed_credentials)
+        FIELDS_EACH (field, &request->http.fields)
             if (field->is_credential && !list_has_item(vary, field->name))
                 return true;
     return false;
@@ -113,9 +113,9 @@ static void add_keyed_field(Digest *digest, const Route *route, const Field *fie
 
 /* Clients order their headers as they like, so they are sorted by name. Lines of one name stay in
  * order. */
-static void add_keyed_fields(Digest *digest, const Ask *ask, bool has_body) {
-    const Route *route = ask->route;
-    const Fields *fields = &ask->request.fields;
+static void add_keyed_fields(Digest *digest, const CacheRequest *request, bool has_body) {
+    const Route *route = request->route;
+    const Fields *fields = &request->http.fields;
     const Field *sorted[FIELDS_MAX];
     size_t count = 0;
     FieldSet candidates = FIELD_BIT(FORWARDED) | FIELD_BIT(FORWARDING) |
@@ -136,40 +136,40 @@ static void add_keyed_fields(Digest *digest, const Ask *ask, bool has_body) {
 }
 
 /* The X-Forwarded-For that the origin gets ends with it. */
-static void add_peer(Digest *digest, const Ask *ask) {
-    digest_add(digest, (Text){(const char *)&ask->request.peer, sizeof(Ip)});
+static void add_peer(Digest *digest, const CacheRequest *request) {
+    digest_add(digest, (Text){(const char *)&request->http.peer, sizeof(Ip)});
 }
 
-enum { KEY_OF_ASK, KEY_OF_VARIANT, KEY_OF_LANGUAGE };
+enum { KEY_OF_REQUEST, KEY_OF_VARIANT, KEY_OF_LANGUAGE };
 
-void ask_make_key(Ask *ask) {
-    const Request *request = &ask->request;
-    bool has_body = !request_is(request, "GET") && !request_is(request, "HEAD");
+void cache_request_make_key(CacheRequest *request) {
+    const Request *http = &request->http;
+    bool has_body = !request_is(http, "GET") && !request_is(http, "HEAD");
     Digest digest;
     digest_start(&digest);
-    digest_add_key(&digest, ask->route->policy);
-    digest_add_number(&digest, KEY_OF_ASK);
-    digest_add(&digest, ask->target);
-    digest_add(&digest, has_body ? request->method : TEXT(""));
+    digest_add_key(&digest, request->route->policy);
+    digest_add_number(&digest, KEY_OF_REQUEST);
+    digest_add(&digest, request->target);
+    digest_add(&digest, has_body ? http->method : TEXT(""));
     if (has_body)
-        digest_add(&digest, request->body);
-    if (ask->route->pass_host) {
-        add_lower(&digest, request->host);
-        digest_add_number(&digest, request->secure);
+        digest_add(&digest, http->body);
+    if (request->route->pass_host) {
+        add_lower(&digest, http->host);
+        digest_add_number(&digest, http->secure);
     }
-    if (words_match_header(&ask->route->key_headers, TEXT("x-forwarded-for")))
-        add_peer(&digest, ask);
-    add_keyed_fields(&digest, ask, has_body);
-    ask->key = digest_finish(&digest);
+    if (words_match_header(&request->route->key_headers, TEXT("x-forwarded-for")))
+        add_peer(&digest, request);
+    add_keyed_fields(&digest, request, has_body);
+    request->key = digest_finish(&digest);
 }
 
 /* RFC 9111 4.1: lines may be joined, and the space around commas ignored. A value that identifies
  * someone, or is no list, is taken as it is. */
-static void add_varied_value(Digest *digest, const Ask *ask, const Field *field) {
+static void add_varied_value(Digest *digest, const CacheRequest *request, const Field *field) {
     Text rest = field->value;
     Text item;
     if (field->id == FIELD_COOKIE) {
-        while (route_next_cookie(ask->route, &rest, &item))
+        while (route_next_cookie(request->route, &rest, &item))
             digest_add(digest, item);
     } else if (field->is_credential ||
                field_is_in(field, FIELD_BIT(USER_AGENT) | FIELD_BIT(REFERER))) {
@@ -184,32 +184,32 @@ static void add_varied_value(Digest *digest, const Ask *ask, const Field *field)
     }
 }
 
-static void add_varied_field(Digest *digest, const Ask *ask, Text name) {
+static void add_varied_field(Digest *digest, const CacheRequest *request, Text name) {
     /* The origin is told of these two in our words, not the client's. */
-    if (ask->route->compress && text_equal(name, TEXT("accept-encoding"))) {
-        digest_add_number(digest, ask->accepts_gzip);
+    if (request->route->compress && text_equal(name, TEXT("accept-encoding"))) {
+        digest_add_number(digest, request->accepts_gzip);
         return;
     }
     if (text_equal(name, TEXT("x-forwarded-for")))
-        add_peer(digest, ask);
+        add_peer(digest, request);
     bool is_present = false;
-    FIELDS_EACH (field, &ask->request.fields) {
+    FIELDS_EACH (field, &request->http.fields) {
         if (!text_like_name(field->name, name))
             continue;
         is_present = true;
         /* X_Lang is X-Lang to some origins and not to others, so it matches neither. */
         if (!text_like(field->name, name))
             digest_add(digest, TEXT("\r"));
-        add_varied_value(digest, ask, field);
+        add_varied_value(digest, request, field);
     }
     digest_add(digest, TEXT(""));
     digest_add_number(digest, is_present);
 }
 
-static Key key_of_variant(const Ask *ask, Text vary, Text language) {
+static Key key_of_variant(const CacheRequest *request, Text vary, Text language) {
     Digest digest;
     digest_start(&digest);
-    digest_add_key(&digest, ask->key);
+    digest_add_key(&digest, request->key);
     digest_add_number(&digest, language.size ? KEY_OF_LANGUAGE : KEY_OF_VARIANT);
     digest_add(&digest, vary);
     while (vary.size) {
@@ -217,17 +217,17 @@ static Key key_of_variant(const Ask *ask, Text vary, Text language) {
         if (language.size && text_equal(name, TEXT("accept-language")))
             add_lower(&digest, language);
         else
-            add_varied_field(&digest, ask, name);
+            add_varied_field(&digest, request, name);
     }
     return digest_finish(&digest);
 }
 
-Key ask_variant_key(const Ask *ask, Text vary) {
-    return vary.size ? key_of_variant(ask, vary, TEXT("")) : ask->key;
+Key cache_request_variant_key(const CacheRequest *request, Text vary) {
+    return vary.size ? key_of_variant(request, vary, TEXT("")) : request->key;
 }
 
-Key ask_language_key(const Ask *ask, Text vary, Text language) {
-    return key_of_variant(ask, vary, language);
+Key cache_request_language_key(const CacheRequest *request, Text vary, Text language) {
+    return key_of_variant(request, vary, language);
 }
 
 bool vary_add_names(Buffer *vary, const Fields *response, bool ignore_encoding) {

@@ -23,26 +23,27 @@ static Text language_of(const Entry *variant) {
                : TEXT("");
 }
 
-void languages_note(Store *store, const Ask *ask, const Entry *variant) {
+void languages_note(Store *store, const CacheRequest *request, const Entry *variant) {
     Text language = language_of(variant);
     if (!language.size)
         return;
-    Entry *signpost =
-        entry_new_signpost(ask_language_key(ask, entry_part(variant, PART_VARY), language),
-                           (Text){(const char *)&variant->node.key, sizeof(Key)}, variant);
-    if (signpost)
-        store_put(store, signpost);
-    entry_release(signpost);
+    Entry *vary_index = entry_new_vary_index(
+        cache_request_language_key(request, entry_part(variant, PART_VARY), language),
+        (Text){(const char *)&variant->node.key, sizeof(Key)}, variant);
+    if (vary_index)
+        store_put(store, vary_index);
+    entry_release(vary_index);
 }
 
-Entry *languages_find(Store *store, const Ask *ask, Text vary) {
-    Text language = first_language(&ask->request.fields);
-    const Entry *signpost =
-        language.size ? store_find(store, ask_language_key(ask, vary, language)) : NULL;
+Entry *languages_find(Store *store, const CacheRequest *request, Text vary) {
+    Text language = first_language(&request->http.fields);
+    const Entry *vary_index =
+        language.size ? store_find(store, cache_request_language_key(request, vary, language))
+                      : NULL;
     Key key;
-    if (!signpost || entry_part(signpost, PART_VARY).size != sizeof key)
+    if (!vary_index || entry_part(vary_index, PART_VARY).size != sizeof key)
         return NULL;
-    memcpy(&key, entry_part(signpost, PART_VARY).at, sizeof key);
+    memcpy(&key, entry_part(vary_index, PART_VARY).at, sizeof key);
     Entry *variant = store_find(store, key);
     /* A refresh may have brought another language. */
     return variant && text_like(language_of(variant), language) ? variant : NULL;

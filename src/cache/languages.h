@@ -2,10 +2,10 @@
  * a client prefers to all others suits that client, whoever it was fetched for. */
 #pragma once
 
-#include "cache/ask.h"
+#include "cache/request.h"
 #include "cache/store.h"
 
-/* Leaves a signpost to `variant` under its language, if it has one and varies on language. */
-void languages_note(Store *store, const Ask *ask, const Entry *variant);
-/* The variant in the ask's first language, or NULL. Call it within a grace. */
-Entry *languages_find(Store *store, const Ask *ask, Text vary);
+/* Leaves a vary index to `variant` under its language, if it has one and varies on language. */
+void languages_note(Store *store, const CacheRequest *request, const Entry *variant);
+/* The variant in the request's first language, or NULL. Call it within an epoch. */
+Entry *languages_find(Store *store, const CacheRequest *request, Text vary);

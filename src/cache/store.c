@@ -1,6 +1,6 @@
 #include "cache/store.h"
 
-#include "base/grace.h"
+#include "base/epoch.h"
 #include "base/metrics.h"
 
 #include <pthread.h>
@@ -71,11 +71,11 @@ static void release_expiring(Store *store) {
 }
 
 static void collect(Store *store) {
-    if (!list_is_empty(&store->expiring) && grace_has_passed(store->stamp))
+    if (!list_is_empty(&store->expiring) && epoch_has_passed(store->stamp))
         release_expiring(store);
     if (list_is_empty(&store->expiring) && !list_is_empty(&store->queues[PLACE_NONE])) {
         list_move_all(&store->expiring, &store->queues[PLACE_NONE]);
-        store->stamp = grace_stamp();
+        store->stamp = epoch_stamp();
     }
 }
 
@@ -182,11 +182,11 @@ void store_touch(Entry *entry) {
 
 static void inherit(Entry *entry, const Entry *old) {
     entry->uses = old->uses;
-    entry->is_watched = old->is_watched;
-    if (old->asks) {
-        entry->asks = old->asks;
-        entry->asked_at = old->asked_at;
-        entry->ask_gap = old->ask_gap;
+    entry->has_refresh_timer = old->has_refresh_timer;
+    if (old->request_count) {
+        entry->request_count = old->request_count;
+        entry->requested_at = old->requested_at;
+        entry->request_gap = old->request_gap;
     }
 }
 
@@ -214,20 +214,20 @@ void store_remove(Store *store, Entry *entry) {
     pthread_mutex_unlock(&store->lock);
 }
 
-void store_attach_twin(Store *store, Entry *entry, Blob *twin) {
+void store_attach_encoded(Store *store, Entry *entry, Blob *encoded) {
     pthread_mutex_lock(&store->lock);
     /* A worker and the compressor may both have made one. */
-    if (entry->twin_state >= TWIN_READY) {
+    if (entry->encoding_state >= ENCODING_READY) {
         pthread_mutex_unlock(&store->lock);
-        blob_release(twin);
+        blob_release(encoded);
         return;
     }
-    entry->twin = twin;
-    entry->twin_state = twin ? TWIN_READY : TWIN_IMPOSSIBLE;
+    entry->encoded = encoded;
+    entry->encoding_state = encoded ? ENCODING_READY : ENCODING_IMPOSSIBLE;
     if (list_is_linked(&entry->queue))
-        store->bytes[entry->place] += blob_cost(twin);
+        store->bytes[entry->place] += blob_cost(encoded);
     if (entry->place != PLACE_NONE)
-        metric_add(METRIC_STORE_BYTES, (int64_t)blob_cost(twin));
+        metric_add(METRIC_STORE_BYTES, (int64_t)blob_cost(encoded));
     make_room(store, 0);
     pthread_mutex_unlock(&store->lock);
 }

@@ -1,7 +1,7 @@
 /* The entries in memory, shared by all threads, and evicted by S3-FIFO (Yang and others, SOSP
  * 2023).
  *
- * Readers take no lock: between grace_enter and grace_leave they may use any entry that they find,
+ * Readers take no lock: between epoch_enter and epoch_leave they may use any entry that they find,
  * and must hold it to keep it longer. Writers share one lock, which only misses take. */
 #pragma once
 
@@ -21,8 +21,8 @@ void store_touch(Entry *entry);
 void store_put(Store *store, Entry *entry);
 /* Does nothing if the entry has already gone. */
 void store_remove(Store *store, Entry *entry);
-/* Gives the entry its twin, or NULL if it can have none. It takes the blob over. */
-void store_attach_twin(Store *store, Entry *entry, Blob *twin);
+/* Gives the entry its encoded body, or NULL if it can have none. It takes the blob over. */
+void store_attach_encoded(Store *store, Entry *entry, Blob *encoded);
 
 /* Evicts so that `size` more bytes fit. False if bodies outside the store already take half of the
  * limit: slow clients must not push out the whole cache. */

@@ -3,85 +3,11 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { ENDPOINTS_MAX = 64 };
-
-static void check_readable(Loader *loader, SectionKind kind, const Section *section,
+void loader_check_readable(Loader *loader, SectionKind kind, const Section *section,
                            const char *name, Text path) {
     loader_point_at(loader, kind, section, name);
     if (path.size && access(path.at, R_OK) != 0)
         loader_error(loader, "%s: cannot read %s: %s", name, path.at, strerror(errno));
-}
-
-static void check_tls(Loader *loader, const ServerConfig *server) {
-    const Section *section = &server->section;
-    loader_point_at(loader, SECTION_SERVER, section, "listen_tls");
-    if (server->listen_tls.count && !server->tls_certificate.count)
-        loader_error(loader, "listen_tls needs a tls_certificate");
-    loader_point_at(loader, SECTION_SERVER, section, "tls_certificate");
-    if (server->tls_certificate.count && !server->listen_tls.count)
-        loader_error(loader, "tls_certificate has no use without listen_tls");
-    loader_point_at(loader, SECTION_SERVER, section, "tls_key");
-    if (server->tls_key.count && server->tls_key.count != server->tls_certificate.count)
-        loader_error(loader, "give one tls_key for each tls_certificate");
-    for (size_t i = 0; i < server->tls_certificate.count; i++)
-        check_readable(loader, SECTION_SERVER, section, "tls_certificate",
-                       server->tls_certificate.items[i]);
-    for (size_t i = 0; i < server->tls_key.count; i++)
-        check_readable(loader, SECTION_SERVER, section, "tls_key", server->tls_key.items[i]);
-}
-
-static void finish_server(Loader *loader, ServerConfig *server) {
-    check_tls(loader, server);
-    loader_point_at(loader, SECTION_SERVER, &server->section, "listen");
-    if (!server->listen.count && !server->listen_tls.count)
-        loader_error(loader, "there is nothing to listen on");
-    const Words *proxies = &server->trusted_proxies;
-    loader_point_at(loader, SECTION_SERVER, &server->section, "trusted_proxies");
-    server->trusted = loader_alloc(loader, proxies->count * sizeof(Network));
-    for (size_t i = 0; server->trusted && i < proxies->count; i++)
-        if (!network_parse(proxies->items[i], &server->trusted[i]))
-            loader_error(loader, "trusted_proxies: \"%s\" is not an address or a network",
-                         proxies->items[i].at);
-}
-
-static void check_not_ours(Loader *loader, const Endpoint *endpoint) {
-    const Words *listen = &loader->config->server.listen;
-    Address address;
-    Address ours;
-    for (size_t i = 0; i < listen->count && address_parse(endpoint->authority, &address); i++)
-        if (address_parse(listen->items[i], &ours) && address_reaches(&address, &ours))
-            loader_error(loader,
-                         "the upstream %s is where corral itself listens; choose another address "
-                         "with --listen",
-                         endpoint->authority.at);
-}
-
-static void finish_upstream(Loader *loader, UpstreamConfig *upstream) {
-    const Section *section = &upstream->section;
-    check_readable(loader, SECTION_UPSTREAM, section, "ca_file", upstream->ca_file);
-    loader_point_at(loader, SECTION_UPSTREAM, section, "health_path");
-    Text health = upstream->health_path;
-    if (health.size && (health.at[0] != '/' || text_has(health, ' ')))
-        loader_error(loader, "health_path must be a path, such as /health");
-    loader_point_at(loader, SECTION_UPSTREAM, section, "url");
-    if (!upstream->url.count || upstream->url.count > ENDPOINTS_MAX)
-        loader_error(loader, "[upstream %s] needs a url, and takes at most %d", section->name.at,
-                     ENDPOINTS_MAX);
-    upstream->endpoints = loader_alloc(loader, upstream->url.count * sizeof(Endpoint));
-    for (size_t i = 0; upstream->endpoints && i < upstream->url.count; i++) {
-        Endpoint *endpoint = &upstream->endpoints[i];
-        endpoint_parse(loader, upstream->url.items[i], endpoint);
-        check_not_ours(loader, endpoint);
-        Digest digest;
-        digest_start(&digest);
-        digest_add(&digest, endpoint->root);
-        digest_add(&digest, endpoint->path);
-        digest_add(&digest, endpoint->socket);
-        /* A sum, so that the order of the URLs does not matter. */
-        Key key = digest_finish(&digest);
-        upstream->identity.high += key.high;
-        upstream->identity.low += key.low;
-    }
 }
 
 static const UpstreamConfig *find_upstream(const Config *config, Text name) {
@@ -123,7 +49,7 @@ static void add_setting(Loader *loader, Digest *digest, const Setting *setting,
 }
 
 static Key policy_of(Loader *loader, const Route *route) {
-    const SectionInfo *info = &section_info[SECTION_ROUTE];
+    const SectionInfo *info = section_info[SECTION_ROUTE];
     Digest digest;
     digest_start(&digest);
     digest_add_key(&digest, route->upstream->identity);
@@ -159,36 +85,6 @@ static void finish_route(Loader *loader, Route *route) {
         loader_error(loader, "keep_warm has no use on a route that bypasses the cache");
 }
 
-static bool has_local_upstream(const Config *config) {
-    for (size_t i = 0; i < config->upstream_count; i++)
-        for (size_t j = 0; config->upstreams[i]->endpoints && j < config->upstreams[i]->url.count;
-             j++)
-            if (config->upstreams[i]->endpoints[j].is_local)
-                return true;
-    return false;
-}
-
-static void finish_redis(Loader *loader, RedisConfig *redis) {
-    const Section *section = &redis->section;
-    check_readable(loader, SECTION_REDIS, section, "ca_file", redis->ca_file);
-    loader_point_at(loader, SECTION_REDIS, section, "prefix");
-    bool has_prefix = loader->line != section->line;
-    loader_point_at(loader, SECTION_REDIS, section, "url");
-    Text prefix = redis_url_parse(loader, redis);
-    if (prefix.size)
-        redis->prefix = prefix;
-    if (!loader->error_count && !has_prefix && !prefix.size && !redis->is_local &&
-        has_local_upstream(loader->config))
-        loader_error(loader,
-                     "a loopback or unix upstream may be a different API on each host, so a "
-                     "remote Redis needs a prefix that names this one: set [redis] prefix, or "
-                     "add ?prefix=NAME to the url");
-    loader_point_at(loader, SECTION_REDIS, section, "prefix");
-    if (redis->prefix.size > 100 || text_has(redis->prefix, '{') || text_has(redis->prefix, '}') ||
-        text_has_control(redis->prefix))
-        loader_error(loader, "the Redis prefix takes up to 100 characters, and no braces");
-}
-
 void config_finish(Loader *loader) {
     Config *config = loader->config;
     loader->line = 0;
@@ -201,13 +97,13 @@ void config_finish(Loader *loader) {
         return;
     config->routes[config->route_count - 1]->host = (Text){0};
     routes_link(loader);
-    finish_server(loader, &config->server);
-    check_readable(loader, SECTION_CACHE, &config->cache.section, "warm_file",
-                   config->cache.warm_file);
+    server_config_finish(loader, &config->server);
+    loader_check_readable(loader, SECTION_CACHE, &config->cache.section, "warm_file",
+                          config->cache.warm_file);
     for (size_t i = 0; i < config->upstream_count; i++)
-        finish_upstream(loader, config->upstreams[i]);
+        upstream_config_finish(loader, config->upstreams[i]);
     for (size_t i = 0; i < config->route_count; i++)
         finish_route(loader, config->routes[i]);
     if (config->redis.url.size)
-        finish_redis(loader, &config->redis);
+        redis_config_finish(loader, &config->redis);
 }

@@ -3,92 +3,11 @@
  * NUL-terminated, or empty with a NULL pointer. */
 #pragma once
 
-#include "base/address.h"
-#include "base/buffer.h"
-#include "base/clock.h"
-#include "base/digest.h"
+#include "config/redis.h"
+#include "config/server.h"
+#include "config/upstream.h"
 
 #include <stdatomic.h>
-
-typedef struct Config Config;
-
-typedef struct {
-    Text *items;
-    size_t count;
-} Words;
-
-enum { SETTINGS_PER_SECTION = 48 };
-
-/* Starts every section's struct. A line is 0 for a default and -1 for a flag. */
-typedef struct {
-    Text name;
-    int line;
-    int lines[SETTINGS_PER_SECTION];
-} Section;
-
-typedef enum { LOG_JSON, LOG_COMBINED } LogFormat;
-
-typedef struct {
-    Section section;
-    Words listen, listen_tls, tls_certificate, tls_key, trusted_proxies;
-    int64_t workers, max_connections, max_waiters;
-    Time header_timeout, idle_timeout, stall_timeout, drain_timeout;
-    Text access_log;
-    int64_t access_log_format;
-
-    Network *trusted; /* one for each of trusted_proxies */
-} ServerConfig;
-
-typedef struct {
-    Section section;
-    Words listen;
-    Text token;
-} AdminConfig;
-
-typedef struct {
-    Section section;
-    int64_t memory, max_object;
-    Words credential_headers, not_credential_headers;
-    Text snapshot, warm_file;
-    Time snapshot_interval;
-    int64_t warm_rate;
-    bool ready_after_warm;
-} CacheConfig;
-
-typedef enum { REDIS_STANDALONE, REDIS_SENTINEL, REDIS_CLUSTER } RedisMode;
-
-typedef struct {
-    Section section;
-    Text url, prefix, ca_file, sentinel_password;
-    Time timeout, lease, recheck_within;
-
-    /* From the URL. */
-    RedisMode mode;
-    bool secure, is_local;
-    Words seeds; /* "host:port" or "unix:PATH" */
-    Text user, password, master;
-    int64_t database;
-} RedisConfig;
-
-/* One of an upstream's URLs. */
-typedef struct {
-    Text root;      /* "https://host:port" */
-    Text authority; /* "host:port" */
-    Text path;      /* put before every target; no trailing slash */
-    Text socket;    /* a unix socket's path */
-    bool is_local;
-} Endpoint;
-
-typedef struct {
-    Section section;
-    Words url;
-    int64_t max_concurrent, max_queue, breaker_failures;
-    Time queue_timeout, connect_timeout, first_byte_timeout, idle_timeout, health_interval;
-    Text ca_file, health_path;
-
-    Endpoint *endpoints; /* one for each url */
-    Key identity;
-} UpstreamConfig;
 
 typedef enum { ON_MISS_WAIT, ON_MISS_RETRY } OnMiss;
 
@@ -112,7 +31,10 @@ typedef struct Route {
     Text host, prefix;
     const struct Route *parent; /* the route with the longest prefix of this one's */
     Key policy;                 /* the upstream, and every setting that decides what is shared */
-    struct RouteState *state;   /* the proxy's counters and limits; set before the first request */
+    /* Set before the first request, by the parts that own them. */
+    struct Gate *gate;
+    struct RouteCounters *counters;
+    atomic_uint hints_given; /* which hints the log has had; the one member that changes */
 } Route;
 
 struct Config {
@@ -138,7 +60,8 @@ typedef struct {
     const char *file; /* may be NULL */
     const Override *overrides;
     size_t override_count;
-    bool only_admin; /* other sections are skipped, since a command may lack their variables */
+    bool only_admin; /* other sections are skipped, since a command may lack their
+                        variables */
 } ConfigSource;
 
 /* Both return NULL after adding a line to `errors` for each mistake. */
@@ -157,5 +80,6 @@ const Route *config_route(const Config *config, Text host, Text path);
 
 /* True if one of `patterns` is `word`, or ends in '*' and starts it. */
 bool words_match(const Words *patterns, Text word);
-/* The same for header names, whose case does not matter. A pattern ends at its first ':'. */
+/* The same for header names, whose case does not matter. A pattern ends at its first
+ * ':'. */
 bool words_match_header(const Words *patterns, Text name);

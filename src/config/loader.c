@@ -29,7 +29,7 @@ void loader_error(Loader *loader, const char *format, ...) {
 }
 
 void loader_point_at(Loader *loader, SectionKind kind, const Section *section, const char *name) {
-    int line = section->lines[setting_find(kind, text_of(name)) - section_info[kind].settings];
+    int line = section->lines[setting_find(kind, text_of(name)) - section_info[kind]->settings];
     loader->line = line ? line : section->line;
 }
 

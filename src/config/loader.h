@@ -49,8 +49,13 @@ void section_set(Loader *loader, SectionKind kind, Section *section, Text name, 
 /* file.c */
 void file_parse(Loader *loader, Text content);
 
-/* urls.c */
-void endpoint_parse(Loader *loader, Text url, Endpoint *endpoint);
+/* Each checks its own section, and fills in what is derived from it. */
+void server_config_finish(Loader *loader, ServerConfig *server);
+void upstream_config_finish(Loader *loader, UpstreamConfig *upstream);
+void redis_config_finish(Loader *loader, RedisConfig *redis);
+void loader_check_readable(Loader *loader, SectionKind kind, const Section *section,
+                           const char *name, Text path);
+
 /* Returns the prefix that the URL gives, if any. */
 Text redis_url_parse(Loader *loader, RedisConfig *redis);
 

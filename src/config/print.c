@@ -37,7 +37,7 @@ static void print_setting(const Setting *setting, const Section *section, Buffer
 
 void config_print(const Config *config, Buffer *out) {
     for (SectionKind kind = 0; kind < SECTION_COUNT; kind++) {
-        const SectionInfo *info = &section_info[kind];
+        const SectionInfo *info = section_info[kind];
         const Section *section;
         for (size_t index = 0; (section = config_section(config, kind, index)); index++) {
             buffer_format(out, "%s[%s%s%.*s]\n", out->size ? "\n" : "", info->name,
@@ -61,7 +61,7 @@ static bool differs(const Setting *setting, const Section *a, const Section *b) 
 
 void config_list_restarts(const Config *running, const Config *loaded, Buffer *names) {
     for (SectionKind kind = 0; kind < SECTION_UPSTREAM; kind++) {
-        const SectionInfo *info = &section_info[kind];
+        const SectionInfo *info = section_info[kind];
         for (const Setting *setting = info->settings; setting < info->settings + info->count;
              setting++)
             if ((setting->flags & NEEDS_RESTART) &&

@@ -6,7 +6,7 @@
 enum { ROUTES_MAX = 10000, UPSTREAMS_MAX = 1000 };
 
 void section_set_defaults(Loader *loader, SectionKind kind, Section *section) {
-    const SectionInfo *info = &section_info[kind];
+    const SectionInfo *info = section_info[kind];
     for (size_t i = 0; i < info->count; i++)
         if (info->settings[i].fallback)
             setting_parse(loader, &info->settings[i], section, text_of(info->settings[i].fallback));
@@ -100,7 +100,7 @@ typedef struct {
 static Section *add_named(Loader *loader, SectionKind kind, Text name, Key key) {
     size_t most = kind == SECTION_ROUTE ? ROUTES_MAX : UPSTREAMS_MAX;
     if (config_section(loader->config, kind, most - 1)) {
-        loader_error(loader, "more than %zu [%s] sections", most, section_info[kind].name);
+        loader_error(loader, "more than %zu [%s] sections", most, section_info[kind]->name);
         return NULL;
     }
     Named *named = loader_alloc(loader, sizeof *named);
@@ -131,7 +131,7 @@ Section *section_open(Loader *loader, Text title, SectionKind *kind) {
     Text argument = text_trim(text_after(title, size));
     Spelling spelling = {.typed = text_first(title, size)};
     for (*kind = 0; *kind < SECTION_COUNT; ++*kind) {
-        const SectionInfo *info = &section_info[*kind];
+        const SectionInfo *info = section_info[*kind];
         spelling_try(&spelling, info->name);
         if (!text_like(spelling.typed, text_of(info->name)))
             continue;
@@ -154,11 +154,11 @@ Section *section_open(Loader *loader, Text title, SectionKind *kind) {
 }
 
 static void report_unknown(Loader *loader, SectionKind kind, Text name) {
-    const SectionInfo *info = &section_info[kind];
+    const SectionInfo *info = section_info[kind];
     for (SectionKind other = 0; other < SECTION_COUNT; other++) {
         if (setting_find(other, name)) {
             loader_error(loader, "\"%.*s\" belongs in [%s], not in [%s]", TEXT_ARGS(name),
-                         section_info[other].name, info->name);
+                         section_info[other]->name, info->name);
             return;
         }
     }
@@ -178,7 +178,7 @@ void section_set(Loader *loader, SectionKind kind, Section *section, Text name, 
         report_unknown(loader, kind, name);
         return;
     }
-    int *line = &section->lines[setting - section_info[kind].settings];
+    int *line = &section->lines[setting - section_info[kind]->settings];
     /* A file replaces a default and a flag replaces a file; within either, lists add up. */
     bool repeats = *line && (*line == LINE_OF_FLAG) == (loader->line == LINE_OF_FLAG);
     if (repeats && !setting_is_list(setting) && *line > 0) {

@@ -57,7 +57,14 @@ typedef struct {
     size_t count;
 } SectionInfo;
 
-extern const SectionInfo section_info[SECTION_COUNT];
+#define MEGABYTE ((int64_t)1 << 20)
+#define SETTING(Struct, field, kind, ...) \
+    { .name = #field, .offset = offsetof(Struct, field), .type = (kind), .fallback = __VA_ARGS__ }
+
+/* Each section's part of the table stands beside its checks. */
+extern const SectionInfo server_section, admin_section, cache_section, redis_section,
+    upstream_section;
+extern const SectionInfo *const section_info[SECTION_COUNT];
 
 static inline void *setting_place(const Setting *setting, const Section *section) {
     return (char *)section + setting->offset;

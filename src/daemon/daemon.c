@@ -7,8 +7,8 @@
 #include "daemon/listeners.h"
 #include "daemon/saver.h"
 #include "daemon/system.h"
+#include "observe/access_log.h"
 #include "origin/health.h"
-#include "proxy/access_log.h"
 #include "proxy/states.h"
 #include "proxy/warm.h"
 
@@ -74,7 +74,7 @@ static bool configure(Daemon *daemon, Config *config) {
     Tls *tls = keeps_tls ? daemon->tls : tls_new(server, daemon->tls, &daemon->errors);
     bool is_ready = (keeps_tls || tls) &&
                     (proxy_prepare(daemon->proxy, config) || fail(daemon, "out of memory")) &&
-                    (access_log_open(daemon->proxy->access_log, server->access_log) ||
+                    (access_log_open(daemon->proxy->observatory->access_log, server->access_log) ||
                      fail(daemon, "cannot open %s: %s", server->access_log.at, strerror(errno)));
     if (is_ready) {
         proxy_activate(daemon->proxy, config, tls);
@@ -149,7 +149,7 @@ static void on_signal(evutil_socket_t number, short what, void *context) {
     Daemon *daemon = context;
     Text log = daemon->config->server.access_log;
     if (number == SIGUSR1) {
-        if (!access_log_open(daemon->proxy->access_log, log))
+        if (!access_log_open(daemon->proxy->observatory->access_log, log))
             log_error("cannot reopen %s: %s", log.at, strerror(errno));
         else if (log.size)
             log_info("reopened the access log");

@@ -12,7 +12,7 @@ static void take_turn(void *owner) {
         janitor->swept_tick = janitor->sweep.tick;
     store_collect(janitor->cache->store);
     /* A pass must end before the history of purges fills, or a purge would have to wait for one. */
-    bool is_behind = purges_tick(janitor->cache->purges) - janitor->swept_tick > HISTORY_NAMES / 2;
+    bool is_behind = ledger_tick(janitor->cache->ledger) - janitor->swept_tick > HISTORY_NAMES / 2;
     timer_set(&janitor->timer, is_behind ? 0 : has_more ? 15 * MILLISECOND : SECOND / 2);
 }
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/loop.h"
 #include "base/metrics.h"
-#include "cache/snapshot.h"
+#include "persist/snapshot.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -38,12 +38,12 @@ static void load(Cache *cache, const Config *config, Text purges, bool has_every
     if (!result.entries)
         return;
     log_info("loaded %zu entries from %s", result.entries, path);
-    purges_apply(cache->purges, purges, 0);
-    purges_advance(cache->purges, result.position);
+    ledger_apply(cache->ledger, purges, 0);
+    ledger_advance(cache->ledger, result.position);
     /* A fleet that this run has left went on purging. */
     if (!has_every_purge || (result.position.epoch && !config->redis.url.size)) {
         log_info("purges may have been missed, so each entry is revalidated before its first use");
-        purges_doubt(cache->purges, 0);
+        ledger_doubt(cache->ledger, 0);
     }
 }
 

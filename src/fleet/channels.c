@@ -1,12 +1,12 @@
 /* Wake-ups. An instance subscribes to a lease's channel only while it waits on that lease, so a
  * miss that nobody else shares costs no message, and no node of a Cluster carries them all. */
-#include "fleet/claim_state.h"
+#include "fleet/lease_state.h"
 
 #include <stdlib.h>
 
 typedef struct Channel {
     TableNode node;
-    List link, claims;
+    List link, leases;
     bool is_confirmed;
 } Channel;
 
@@ -19,7 +19,7 @@ static Channel *add_channel(Fleet *fleet, Text key) {
     Channel *channel = calloc(1, sizeof *channel);
     if (channel) {
         channel->node.key = digest_of(key);
-        list_init(&channel->claims);
+        list_init(&channel->leases);
         table_add(&fleet->channels, &channel->node);
         list_append(&fleet->channel_list, &channel->link);
     }
@@ -32,46 +32,46 @@ static void remove_channel(Fleet *fleet, Channel *channel) {
     free(channel);
 }
 
-bool channel_join(Claim *claim) {
+bool channel_join(Lease *lease) {
     BUFFER_ON_STACK(key, 256);
-    lease_add_key(&key, claim, "lease", claim->order.key);
-    Channel *channel = find_channel(claim->fleet, buffer_text(&key));
+    lease_add_key(&key, lease, "lease", lease->order.key);
+    Channel *channel = find_channel(lease->fleet, buffer_text(&key));
     if (!channel)
-        channel = add_channel(claim->fleet, buffer_text(&key));
-    if ((claim->channel = channel))
-        list_append(&channel->claims, &claim->channel_link);
+        channel = add_channel(lease->fleet, buffer_text(&key));
+    if ((lease->channel = channel))
+        list_append(&channel->leases, &lease->channel_link);
     if (channel && !channel->is_confirmed)
-        redis_subscribe(&claim->call, buffer_text(&key));
+        redis_subscribe(&lease->call, buffer_text(&key));
     buffer_free(&key);
     return channel && channel->is_confirmed;
 }
 
-void channel_confirm(Claim *claim) {
-    if (claim->channel)
-        claim->channel->is_confirmed = true;
+void channel_confirm(Lease *lease) {
+    if (lease->channel)
+        lease->channel->is_confirmed = true;
 }
 
-void channel_leave(Claim *claim) {
-    Channel *channel = claim->channel;
-    claim->channel = NULL;
-    list_remove(&claim->channel_link);
-    if (!channel || !list_is_empty(&channel->claims))
+void channel_leave(Lease *lease) {
+    Channel *channel = lease->channel;
+    lease->channel = NULL;
+    list_remove(&lease->channel_link);
+    if (!channel || !list_is_empty(&channel->leases))
         return;
     BUFFER_ON_STACK(key, 256);
-    lease_add_key(&key, claim, "lease", claim->order.key);
-    redis_unsubscribe(&claim->fleet->redis, buffer_text(&key));
+    lease_add_key(&key, lease, "lease", lease->order.key);
+    redis_unsubscribe(&lease->fleet->redis, buffer_text(&key));
     buffer_free(&key);
-    remove_channel(claim->fleet, channel);
+    remove_channel(lease->fleet, channel);
 }
 
 /* Claims whose subscription has ended subscribe again if their next look still finds a holder. */
-static void wake_claims(Fleet *fleet, Channel *channel, bool has_ended) {
-    LIST_EACH (link, &channel->claims) {
-        Claim *claim = OWNER_OF(link, Claim, channel_link);
-        claim->is_due = true;
-        task_post(&claim->task);
+static void wake_leases(Fleet *fleet, Channel *channel, bool has_ended) {
+    LIST_EACH (link, &channel->leases) {
+        Lease *lease = OWNER_OF(link, Lease, channel_link);
+        lease->is_due = true;
+        task_post(&lease->task);
         if (has_ended) {
-            claim->channel = NULL;
+            lease->channel = NULL;
             list_remove(link);
         }
     }
@@ -79,16 +79,16 @@ static void wake_claims(Fleet *fleet, Channel *channel, bool has_ended) {
         remove_channel(fleet, channel);
 }
 
-void claims_on_message(Fleet *fleet, Text key, bool has_ended) {
+void leases_on_message(Fleet *fleet, Text key, bool has_ended) {
     Channel *channel = find_channel(fleet, key);
     /* An end that comes before the confirmation is that of an earlier subscription. */
     if (channel && (!has_ended || channel->is_confirmed))
-        wake_claims(fleet, channel, has_ended);
+        wake_leases(fleet, channel, has_ended);
     else if (!channel && !has_ended)
         redis_unsubscribe(&fleet->redis, key);
 }
 
-void claims_on_change(Fleet *fleet) {
+void leases_on_change(Fleet *fleet) {
     LIST_EACH (link, &fleet->channel_list)
-        wake_claims(fleet, OWNER_OF(link, Channel, link), true);
+        wake_leases(fleet, OWNER_OF(link, Channel, link), true);
 }

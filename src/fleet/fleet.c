@@ -17,7 +17,7 @@ static void finish_starting(Fleet *fleet) {
     if (fleet->has_started)
         return;
     if (!fleet->is_sharing)
-        purges_doubt(fleet->cache->purges, 0);
+        ledger_doubt(fleet->cache->ledger, 0);
     fleet->has_started = true;
     timer_cancel(&fleet->start_timer);
     sem_post(&fleet->started);
@@ -25,14 +25,14 @@ static void finish_starting(Fleet *fleet) {
 
 /* Our own unsent purges are unknown to Redis, which would hand back what they removed. */
 void fleet_update(Fleet *fleet, const char *cause) {
-    const Purger *purger = &fleet->purger;
+    const Publisher *publisher = &fleet->publisher;
     bool is_sharing = fleet->follower.is_current && !fleet->follower.must_reset &&
-                      !purger->backlog.size && !purger->in_replay;
+                      !publisher->backlog.size && !publisher->in_replay;
     bool has_changed = is_sharing != fleet->is_sharing;
     fleet->is_sharing = is_sharing;
     metric_set(METRIC_REDIS_UP, is_sharing);
-    metric_set(METRIC_PURGES_PENDING, (int64_t)(purger->backlog.size + purger->in_replay +
-                                                purger->stranded.size + purger->in_rescue) /
+    metric_set(METRIC_PURGES_PENDING, (int64_t)(publisher->backlog.size + publisher->in_replay +
+                                                publisher->stranded.size + publisher->in_rescue) /
                                           PURGE_SIZE);
     if (is_sharing && has_changed) {
         log_info(fleet->has_lost ? "Redis is back; sharing again" : "sharing through Redis");
@@ -43,7 +43,7 @@ void fleet_update(Fleet *fleet, const char *cause) {
         fleet->has_lost = true;
     }
     if (has_changed || cause)
-        shares_on_sharing(fleet, is_sharing);
+        quotas_on_sharing(fleet, is_sharing);
     if (is_sharing || cause)
         finish_starting(fleet);
 }
@@ -68,16 +68,16 @@ static void on_change(void *owner, const char *cause) {
         log_warning("a Redis node is down (%s); its keys are not shared", cause);
     }
     timer_set(&fleet->follower.timer, 0);
-    claims_on_change(fleet);
+    leases_on_change(fleet);
 }
 
 static void on_message(void *owner, Text channel, Text message) {
     Fleet *fleet = owner;
     Text key = redis_key_of_channel(channel);
     if (!text_equal(key, buffer_text(&fleet->log_key)))
-        claims_on_message(fleet, key, !message.at);
+        leases_on_message(fleet, key, !message.at);
     else if (text_equal(message, TEXT("share")))
-        shares_on_nudge(fleet);
+        quotas_on_nudge(fleet);
     else
         follower_on_message(fleet, message);
 }
@@ -97,7 +97,7 @@ Fleet *fleet_start(const RedisConfig *config, Cache *cache, Text name, Buffer *e
     buffer_add(&fleet->name, name);
     buffer_format(&fleet->log_key, "%s:{log}", config->prefix.at);
     list_init(&fleet->channel_list);
-    list_init(&fleet->shares);
+    list_init(&fleet->quotas);
     pthread_mutex_init(&fleet->instances_lock, NULL);
     sem_init(&fleet->started, 0, 0);
     timer_init(&fleet->start_timer, loop, on_start_timeout, fleet);
@@ -123,7 +123,7 @@ static void sign_off(void *owner) {
     Fleet *fleet = stop->fleet;
     if (!fleet->redis.busy_calls && !fleet->is_stopping) {
         fleet->is_stopping = true;
-        shares_leave(fleet);
+        quotas_leave(fleet);
         follower_leave(fleet);
     }
     stop->is_idle = !fleet->redis.busy_calls;
@@ -135,10 +135,10 @@ void fleet_stop(Fleet *fleet) {
          usleep(1000))
         loop_call(fleet->redis.loop, sign_off, &stop);
     loop_stop(fleet->redis.loop);
-    if (fleet->purger.backlog.size)
+    if (fleet->publisher.backlog.size)
         log_warning("%zu purges never reached Redis; other instances may serve what they named "
                     "until it expires",
-                    fleet->purger.backlog.size / PURGE_SIZE);
+                    fleet->publisher.backlog.size / PURGE_SIZE);
 }
 
 void fleet_list_instances(Fleet *fleet, Buffer *out) {

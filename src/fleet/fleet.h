@@ -14,7 +14,7 @@ Fleet *fleet_start(const RedisConfig *config, Cache *cache, Text name, Buffer *e
 /* Lets the last commands finish, and signs off. */
 void fleet_stop(Fleet *fleet);
 /* Makes the limit's cap hold for every instance that shares one by this name. */
-bool fleet_share_limit(Fleet *fleet, Key name, Limit *limit);
+bool fleet_divide_limit(Fleet *fleet, Key name, Limit *limit);
 
 /* False for NULL. While it is false, an instance runs on its own memory. */
 bool fleet_is_sharing(const Fleet *fleet);

@@ -57,7 +57,7 @@ void follower_poll(void *owner) {
 
 static void advance(Fleet *fleet, Position position) {
     fleet->follower.position = position;
-    purges_advance(fleet->cache->purges, position);
+    ledger_advance(fleet->cache->ledger, position);
 }
 
 static void apply_if_next(Fleet *fleet, Position position, Text list) {
@@ -95,7 +95,7 @@ static Position position_of(uint64_t epoch, const redisReply *number, const redi
 static void cast_doubt(Fleet *fleet) {
     Time within = fleet->redis.config->recheck_within;
     /* Nothing has been served yet, so a snapshot's entries get no benefit of the doubt. */
-    purges_doubt(fleet->cache->purges, fleet->has_started ? clock_now() + within : 0);
+    ledger_doubt(fleet->cache->ledger, fleet->has_started ? clock_now() + within : 0);
     if (!fleet->has_started)
         return;
     metric_add(METRIC_PURGE_GAPS, 1);
@@ -109,7 +109,7 @@ static void read_history(Fleet *fleet, const redisReply *reply, Position head) {
     Position ours = follower->position;
     bool has_tail = reply_item(reply, REPLY_TAIL)->type == REDIS_REPLY_ARRAY;
     bool is_same_log = ours.epoch == head.epoch;
-    purges_restart(fleet->cache->purges, head.epoch,
+    ledger_restart(fleet->cache->ledger, head.epoch,
                    (uint64_t)reply_number(reply_item(reply, REPLY_FLOOR)));
     const redisReply *record;
     for (size_t i = 0; (record = reply_item(reply_item(reply, REPLY_HISTORY), i)); i++) {
@@ -118,7 +118,7 @@ static void read_history(Fleet *fleet, const redisReply *reply, Position head) {
         if (!has_tail && ours.epoch && (!is_same_log || number > ours.number))
             cache_purge(fleet->cache, list, number);
         else
-            purges_recall(fleet->cache->purges, list, number);
+            ledger_recall(fleet->cache->ledger, list, number);
     }
     if (!is_same_log || !has_tail)
         cast_doubt(fleet);
@@ -151,7 +151,7 @@ static void read_log(Fleet *fleet, const redisReply *reply) {
     follower->must_reset &= !follower->is_resetting;
     follower->is_behind |= follower->position.number < head.number;
     follower->is_current |= follower->position.number >= head.number;
-    purger_replay(fleet);
+    publisher_replay(fleet);
     fleet_update(fleet, NULL);
 }
 
@@ -180,7 +180,7 @@ static void on_reply(void *owner, const redisReply *reply) {
 
 void follower_start(Fleet *fleet) {
     Follower *follower = &fleet->follower;
-    follower->position = purges_position(fleet->cache->purges);
+    follower->position = ledger_position(fleet->cache->ledger);
     redis_call_init(&follower->call, &fleet->redis, on_reply, fleet);
     timer_init(&follower->timer, fleet->redis.loop, follower_poll, fleet);
 }

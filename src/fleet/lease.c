@@ -1,185 +1,268 @@
-/* The keys and values of lease.lua. */
-#include "fleet/claim_state.h"
+#include "fleet/lease_state.h"
 
-#include "cache/record.h"
+#include "base/metrics.h"
+#include "base/random.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
-/* An entry's value is five numbers in hex, and then its record. */
-enum {
-    AT_EPOCH = ID_SIZE + GENERATION_SIZE,
-    AT_NUMBER = AT_EPOCH + 16,
-    AT_KEPT_FOR = AT_NUMBER + 16,
-    AT_RECORD = AT_KEPT_FOR + 16,
-};
+/* The flight's side */
 
-/* Long enough for the instances that waited to pick it up. */
-static const Time kept_least = 2 * SECOND;
-/* Less than the purge log's own time in log.lua. */
-static const Time kept_most = 7 * DAY;
+static void on_reply(void *owner, const redisReply *reply);
 
-/* Every key of one URL has the same hash tag, so a script may use them together in a Cluster. */
-static void add_tag(Buffer *out, const Fleet *fleet, uint64_t url) {
-    buffer_format(out, "%s:{" HEX_FORMAT "}:", fleet->redis.config->prefix.at, HEX(url));
+static void on_timer(void *owner) {
+    ((Lease *)owner)->is_due = true;
+    lease_proceed(owner);
 }
 
-void lease_add_key(Buffer *out, const Claim *claim, const char *kind, Key key) {
-    add_tag(out, claim->fleet, claim->url.name);
-    buffer_format(out, "%s:" KEY_FORMAT, kind, KEY_ARGS(key));
+Lease *lease_start(Fleet *fleet, const LeaseOrder *order, Task *wake) {
+    Lease *lease = malloc(sizeof *lease + order->url.size);
+    if (!lease)
+        return NULL;
+    *lease = (Lease){.orders.look = true,
+                     .wake = wake,
+                     .fleet = fleet,
+                     .order = *order,
+                     .token = random_number()};
+    char *cursor = lease->url_text;
+    lease->order.url = text_place(&cursor, order->url);
+    lease->url = purge_of(PURGE_URL, order->url, false);
+    snprintf(lease->entry_id, sizeof lease->entry_id, HEX_FORMAT, HEX(order->known_id));
+    pthread_mutex_init(&lease->lock, NULL);
+    task_init(&lease->task, fleet->redis.loop, lease_proceed, lease);
+    task_post(&lease->task);
+    return lease;
 }
 
-void command_add_generation_key(Command *command, const Fleet *fleet, uint64_t url, unsigned host) {
-    add_tag(&command->text, fleet, url);
-    command_add_format(command, host ? "generation:%x" : "generation", host);
+Answer lease_take_answer(Lease *lease) {
+    pthread_mutex_lock(&lease->lock);
+    Answer answer = lease->answer;
+    lease->answer = (Answer){0};
+    pthread_mutex_unlock(&lease->lock);
+    return answer;
 }
 
-static void add_key(Command *command, const Claim *claim, const char *kind, Key key) {
-    lease_add_key(&command->text, claim, kind, key);
-    command_end_word(command);
+bool lease_has_waited(const Lease *lease) {
+    return lease && lease->has_waited;
 }
 
-static void start_command(Command *command, const Claim *claim, const char *action, size_t keys,
-                          Key old_key) {
-    const ClaimOrder *order = &claim->order;
-    command_start_script(command, SCRIPT_LEASE, keys);
-    add_key(command, claim, "entry", order->key);
-    add_key(command, claim, "lease", order->key);
-    add_key(command, claim, order->is_personal ? "personal-note" : "note", order->key);
-    command_add_generation_key(command, claim->fleet, claim->url.name, 0);
-    command_add_generation_key(command, claim->fleet, claim->url.name, claim->url.detail);
-    if (keys > 5)
-        add_key(command, claim, "entry", order->ask_key);
-    if (keys > 6)
-        add_key(command, claim, "lease", old_key);
-    command_add(command, text_of(action));
-    command_add_format(command, HEX_FORMAT, HEX(claim->token));
-    command_add_format(command, "%lld",
-                       (long long)(claim->fleet->redis.config->lease / MILLISECOND));
-    command_add(command, text_of(claim->entry_id));
+bool lease_is_in_date(const Lease *lease, Time now) {
+    return now < lease->in_date_until;
 }
 
-static void add_lease_value(Command *command, const Claim *claim) {
-    command_add_format(command, HEX_FORMAT "%s" HEX_FORMAT, HEX(claim->token), claim->generation,
-                       HEX(claim->position));
+bool lease_is_lost(const Lease *lease) {
+    return lease->is_lost;
 }
 
-static void add_announcement(Command *command, const Claim *claim, Key key) {
-    BUFFER_ON_STACK(lease, 256);
-    lease_add_key(&lease, claim, "lease", key);
-    command_add_announcement(command, &claim->fleet->redis, buffer_text(&lease));
-    buffer_free(&lease);
+/* Posting under the lock keeps the fleet's thread from freeing the claim in between. */
+static void post_and_unlock(Lease *lease) {
+    task_post(&lease->task);
+    pthread_mutex_unlock(&lease->lock);
 }
 
-static Time kept_for(const Entry *entry, Time now) {
-    Time time = entry ? entry_useful_until(entry) - now : 0;
-    return MAX(kept_least, MIN(time, kept_most)) / MILLISECOND;
+void lease_look_past_entry(Lease *lease) {
+    pthread_mutex_lock(&lease->lock);
+    lease->orders.look = true;
+    post_and_unlock(lease);
 }
 
-static void add_entry(Command *command, const Entry *entry, const char *generation,
-                      Position position, Time kept) {
-    if (entry) {
-        buffer_format(&command->text, HEX_FORMAT "%s" HEX_FORMAT HEX_FORMAT HEX_FORMAT,
-                      HEX(entry->id), generation, HEX(position.epoch), HEX(position.number),
-                      HEX(kept));
-        record_add(&command->text, entry, clock_now(), false);
+void lease_move(Lease *lease, Entry *entry) {
+    pthread_mutex_lock(&lease->lock);
+    lease->orders.move_to = entry_hold(entry);
+    post_and_unlock(lease);
+}
+
+void lease_settle(Lease *lease, const Settlement *settlement) {
+    pthread_mutex_lock(&lease->lock);
+    lease->orders.settle = true;
+    lease->orders.settlement = *settlement;
+    entry_hold(settlement->entry);
+    post_and_unlock(lease);
+}
+
+void lease_release(Lease *lease) {
+    if (!lease)
+        return;
+    pthread_mutex_lock(&lease->lock);
+    lease->orders.is_released = true;
+    post_and_unlock(lease);
+}
+
+/* The fleet's side */
+
+static void give(Lease *lease, Answer answer) {
+    pthread_mutex_lock(&lease->lock);
+    lease->answer = answer;
+    if (!lease->orders.is_released)
+        task_post(lease->wake);
+    pthread_mutex_unlock(&lease->lock);
+}
+
+static void note_renewed(Lease *lease) {
+    Time duration = lease->fleet->redis.config->lease;
+    lease->holds_lease = true;
+    lease->in_date_until = lease->sent_at + duration;
+    timer_set(&lease->timer, duration / 3);
+}
+
+static void note_lost(Lease *lease) {
+    lease->holds_lease = false;
+    lease->is_lost = true;
+    lease->in_date_until = 0;
+    metric_add(METRIC_LEASES_LOST, 1);
+}
+
+static void copy_word(char *to, size_t room, const redisReply *reply) {
+    snprintf(to, room, "%.*s", TEXT_ARGS(reply_text(reply)));
+}
+
+static void look_again(Lease *lease) {
+    lease->is_waiting = lease->is_due = true;
+}
+
+/* The announcement may have come before the subscription, so that is followed by another look. */
+static void wait_for_holder(Lease *lease, Time left) {
+    if (!atomic_exchange(&lease->has_waited, true)) {
+        metric_add(METRIC_LEASES_AWAITED, 1);
+        give(lease, (Answer){0});
     }
-    command_end_word(command);
+    lease->is_waiting = true;
+    lease->step = STEP_SUBSCRIBE;
+    timer_set(&lease->timer, MIN(left, lease->fleet->redis.config->lease) + 5 * MILLISECOND);
+    if (!lease->channel && channel_join(lease))
+        look_again(lease);
 }
 
-/* A list only says which key to try next, so no purge needs to reach it. */
-static void add_vary_list(Command *command, const Claim *claim, const Entry *entry, Time kept) {
-    Text vary = entry ? entry_part(entry, PART_VARY) : TEXT("");
-    Entry *list = vary.size ? entry_new_signpost(claim->order.ask_key, vary, entry) : NULL;
-    if (list)
-        list->id = digest_of(vary).high;
-    add_entry(command, list, "********************************", (Position){0}, kept);
-    command_add_format(command, "%lld", (long long)kept);
-    entry_release(list);
-}
-
-void lease_send_look(Claim *claim) {
-    Command command = {0};
-    bool forgets = claim->order.purpose == CLAIM_TO_FORGET_NOTE;
-    claim->position = claim->fleet->follower.position.number;
-    start_command(&command, claim, forgets ? "forget_note" : "claim", 5, (Key){0});
-    command_add_format(&command, HEX_FORMAT, HEX(MIN(claim->order.purged, claim->position)));
-    command_add_format(&command, HEX_FORMAT, HEX(claim->position));
-    command_add_format(&command, "%d", claim->order.purpose == CLAIM_TO_LOOK);
-    redis_send(&claim->call, &command);
-}
-
-void lease_send_renewal(Claim *claim) {
-    Command command = {0};
-    start_command(&command, claim, "renew", 5, (Key){0});
-    add_lease_value(&command, claim);
-    redis_send(&claim->call, &command);
-}
-
-void lease_send_move(Claim *claim, const Entry *entry) {
-    Command command = {0};
-    Key old_key = claim->order.key;
-    claim->order.key = entry->node.key;
-    start_command(&command, claim, "move", 7, old_key);
-    add_lease_value(&command, claim);
-    add_vary_list(&command, claim, entry, kept_for(entry, clock_now()));
-    add_announcement(&command, claim, old_key);
-    redis_send(&claim->call, &command);
-}
-
-void lease_send_settlement(Claim *claim, const Settlement *settlement) {
-    Command command = {0};
-    Time now = clock_now();
-    Time kept = kept_for(settlement->entry, now);
-    /* With an entry, the note is used only if Redis refuses the entry. */
-    Note note = settlement->entry ? (Note){NOTE_ALONE, REASON_NO_MEMORY, 0, now + SECOND}
-                                  : settlement->note;
-    start_command(&command, claim, "settle", 6, (Key){0});
-    add_entry(&command, settlement->entry, claim->generation, settlement->position, kept);
-    add_vary_list(&command, claim, settlement->entry, kept);
-    add_announcement(&command, claim, claim->order.key);
-    if (note.kind)
-        buffer_format(&command.text, "%d %d %s", note.kind, note.status,
-                      reason_info[note.reason].name);
-    command_end_word(&command);
-    command_add_format(&command, "%lld", (long long)MAX(1, (note.until - now) / MILLISECOND));
-    command_add_format(&command, "%d", settlement->drops_entry);
-    redis_send(&claim->call, &command);
-}
-
-/* Its age comes from Redis's own countdown, so no two hosts' clocks are ever compared. */
-Answer lease_read_entry(Claim *claim, const redisReply *reply) {
-    Text value = reply_text(reply_item(reply, 2));
-    uint64_t kept = hex_value(text_after(value, AT_KEPT_FOR));
-    uint64_t left = (uint64_t)reply_number(reply_item(reply, 1));
-    Answer answer = {.position = {hex_value(text_after(value, AT_EPOCH)),
-                                  hex_value(text_after(value, AT_NUMBER))}};
-    char old_id[ID_SIZE + 1];
-    memcpy(old_id, claim->entry_id, sizeof old_id);
-    snprintf(claim->entry_id, sizeof claim->entry_id, "%.*s", TEXT_ARGS(value));
-    if (left <= kept && kept <= (uint64_t)(kept_most / MILLISECOND)) {
-        answer.stored_at = clock_now() - (Time)(kept - left) * MILLISECOND;
-        answer.entry =
-            record_read(text_after(value, AT_RECORD), answer.stored_at, claim->order.url);
+static void on_looked(Lease *lease, const redisReply *reply, Text result) {
+    Answer answer = {.kind = text_equal(result, TEXT("nothing")) ? ANSWER_NOTHING : ANSWER_ALONE};
+    if (text_equal(result, TEXT("busy"))) {
+        wait_for_holder(lease, MIN(reply_number(reply_item(reply, 1)), INT32_MAX) * MILLISECOND);
+        return;
     }
-    if (answer.entry && key_equal(answer.entry->node.key, claim->order.key)) {
-        answer.kind = ANSWER_ENTRY;
-        return answer;
+    lease->is_waiting = lease->is_due = false;
+    timer_cancel(&lease->timer);
+    if (text_equal(result, TEXT("entry"))) {
+        answer = lease_read_entry(lease, reply);
+    } else if (text_equal(result, TEXT("note"))) {
+        answer = lease_read_marker(reply);
+    } else if (text_equal(result, TEXT("lease"))) {
+        answer =
+            (Answer){.kind = ANSWER_LEASE, .is_last_try = reply_number(reply_item(reply, 1)) != 0};
+        copy_word(lease->generation, sizeof lease->generation, reply_item(reply, 2));
+        copy_word(lease->entry_id, sizeof lease->entry_id, reply_item(reply, 3));
+        channel_leave(lease);
+        note_renewed(lease);
+        metric_add(METRIC_LEASES_TAKEN, 1);
     }
-    entry_release(answer.entry);
-    /* A value so broken that it cannot even be looked past must not make a loop. */
-    return (Answer){.kind = strcmp(old_id, claim->entry_id) == 0 ? ANSWER_ALONE : ANSWER_NONE};
+    if (answer.kind)
+        give(lease, answer);
+    else
+        look_again(lease);
 }
 
-Answer lease_read_note(const redisReply *reply) {
-    Text value = reply_text(reply_item(reply, 2));
-    int64_t kind = 0;
-    int64_t status = 0;
-    text_to_number(text_cut(&value, ' '), &kind);
-    text_to_number(text_cut(&value, ' '), &status);
-    Time left = MAX(0, MIN(reply_number(reply_item(reply, 1)), MINUTE / MILLISECOND)) * MILLISECOND;
-    if (kind != NOTE_PASS && (kind != NOTE_RESTING || status < 400 || status > 999))
-        return (Answer){.kind = ANSWER_ALONE};
-    Note note = {(NoteKind)kind, reason_named(value), (int)(status % 1000),
-                 clock_now() + MAX(left, 100 * MILLISECOND)};
-    return (Answer){.kind = ANSWER_NOTE, .note = note};
+static void on_reply(void *owner, const redisReply *reply) {
+    Lease *lease = owner;
+    Text result = reply_text(reply_item(reply, 0));
+    bool is_lost = text_equal(result, TEXT("lost"));
+    if (lease->step == STEP_LOOK) {
+        on_looked(lease, reply, result);
+    } else if (lease->step == STEP_SUBSCRIBE) {
+        /* If it failed, the timer is left to bring each look. */
+        if (reply)
+            channel_confirm(lease);
+        look_again(lease);
+    } else if (lease->step == STEP_SETTLE) {
+        if (is_lost)
+            note_lost(lease);
+        give(lease, (Answer){.kind = is_lost ? ANSWER_LOST
+                                     : reply ? ANSWER_SETTLED
+                                             : ANSWER_ALONE});
+    } else if (is_lost) {
+        note_lost(lease);
+    } else if (reply) {
+        if (lease->step == STEP_MOVE)
+            copy_word(lease->entry_id, sizeof lease->entry_id, reply_item(reply, 3));
+        note_renewed(lease);
+    } else {
+        timer_set(&lease->timer, lease->fleet->redis.config->lease / 6);
+    }
+    lease_proceed(lease);
+}
+
+static void begin(Lease *lease, Step step) {
+    lease->step = step;
+    lease->sent_at = clock_now();
+    lease->is_due = false;
+}
+
+static void settle(Lease *lease, const Settlement *settlement) {
+    if (lease->holds_lease) {
+        begin(lease, STEP_SETTLE);
+        lease_send_settlement(lease, settlement);
+    } else {
+        give(lease, (Answer){.kind = lease->is_lost ? ANSWER_LOST : ANSWER_ALONE});
+    }
+    lease->holds_lease = false;
+    timer_cancel(&lease->timer);
+    entry_release(settlement->entry);
+}
+
+/* Takes the first order that is waiting, since only one command is out at a time. */
+static Orders take_order(Lease *lease) {
+    Orders *orders = &lease->orders;
+    Orders next = {0};
+    pthread_mutex_lock(&lease->lock);
+    if (orders->look && (!orders->is_released || lease->order.purpose == LEASE_TO_CLEAR_MARKER)) {
+        next.look = true;
+        orders->look = false;
+    } else if (orders->move_to) {
+        next.move_to = orders->move_to;
+        orders->move_to = NULL;
+    } else if (orders->settle) {
+        next = (Orders){.settle = true, .settlement = orders->settlement};
+        orders->settle = false;
+    } else {
+        next.is_released = orders->is_released;
+    }
+    pthread_mutex_unlock(&lease->lock);
+    return next;
+}
+
+static void lease_free(Lease *lease) {
+    channel_leave(lease);
+    timer_cancel(&lease->timer);
+    task_cancel(&lease->task);
+    entry_release(lease->answer.entry);
+    pthread_mutex_destroy(&lease->lock);
+    free(lease);
+}
+
+void lease_proceed(void *owner) {
+    Lease *lease = owner;
+    if (!lease->call.redis) {
+        redis_call_init(&lease->call, &lease->fleet->redis, on_reply, lease);
+        timer_init(&lease->timer, lease->fleet->redis.loop, on_timer, lease);
+    }
+    while (!lease->call.is_busy) {
+        Orders next = take_order(lease);
+        if (next.settle || (next.is_released && lease->holds_lease)) {
+            settle(lease, &next.settlement);
+        } else if (next.is_released) {
+            lease_free(lease);
+            return;
+        } else if (next.move_to) {
+            begin(lease, STEP_MOVE);
+            if (lease->holds_lease)
+                lease_send_move(lease, next.move_to);
+            entry_release(next.move_to);
+        } else if (next.look || (lease->is_due && lease->is_waiting)) {
+            begin(lease, STEP_LOOK);
+            lease_send_look(lease);
+        } else if (lease->is_due && lease->holds_lease) {
+            begin(lease, STEP_RENEW);
+            lease_send_renewal(lease);
+        } else {
+            return;
+        }
+    }
 }

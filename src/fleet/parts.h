@@ -30,20 +30,20 @@ typedef struct {
     size_t in_replay;
     Buffer stranded; /* URL purges that the log has, but whose entries' shard was down */
     size_t in_rescue;
-} Purger;
+} Publisher;
 
-void purger_replay(Fleet *fleet);
+void publisher_replay(Fleet *fleet);
 
 /* claim.c: the claims that wait on another's lease. */
-void claims_on_message(Fleet *fleet, Text key, bool has_ended);
-void claims_on_change(Fleet *fleet);
+void leases_on_message(Fleet *fleet, Text key, bool has_ended);
+void leases_on_change(Fleet *fleet);
 /* The key whose deletion voids a URL's entries. `host` is a Purge's detail. */
 void command_add_generation_key(Command *command, const Fleet *fleet, uint64_t url, unsigned host);
 
 /* shares.c */
-void shares_on_nudge(Fleet *fleet);
-void shares_on_sharing(Fleet *fleet, bool is_sharing);
-void shares_leave(Fleet *fleet);
+void quotas_on_nudge(Fleet *fleet);
+void quotas_on_sharing(Fleet *fleet, bool is_sharing);
+void quotas_leave(Fleet *fleet);
 
 struct Fleet {
     Redis redis;
@@ -55,9 +55,9 @@ struct Fleet {
     sem_t started;
     Timer start_timer;
     Follower follower;
-    Purger purger;
+    Publisher publisher;
     Table channels;
-    List channel_list, shares;
+    List channel_list, quotas;
     pthread_mutex_t instances_lock;
     Buffer instances;
 };

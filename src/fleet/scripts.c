@@ -9,14 +9,14 @@ static const unsigned char lease[] = {
 static const unsigned char purge_log[] = {
 #include "fleet/log.lua.bytes"
 };
-static const unsigned char share[] = {
-#include "fleet/share.lua.bytes"
+static const unsigned char quota[] = {
+#include "fleet/quota.lua.bytes"
 };
 
 Text script_source(Script script) {
     const Text sources[SCRIPT_COUNT] = {{(const char *)lease, sizeof lease},
                                         {(const char *)purge_log, sizeof purge_log},
-                                        {(const char *)share, sizeof share}};
+                                        {(const char *)quota, sizeof quota}};
     return sources[script];
 }
 

@@ -25,7 +25,7 @@ struct Topology {
     Timer guide_timer;
     Pending question;
     unsigned guide_attempt, guide_failures;
-    Time asked_at;
+    Time requested_at;
     char guide_address[NODE_ADDRESS_SIZE];
 };
 
@@ -48,9 +48,10 @@ unsigned topology_slot_of(Text key) {
     return crc % SLOT_COUNT;
 }
 
-static void ask_soon(Topology *topology) {
+static void cache_request_soon(Topology *topology) {
     if (link_is_ready(topology->guide) && !list_is_linked(&topology->question.link))
-        timer_set(&topology->guide_timer, topology->asked_at + 2 * shortest_pause - clock_now());
+        timer_set(&topology->guide_timer,
+                  topology->requested_at + 2 * shortest_pause - clock_now());
 }
 
 /* Nodes */
@@ -78,7 +79,7 @@ void node_fail(Node *node, const char *cause) {
     /* The owner hears the cause first, and not that its commands failed. */
     node->topology->events->on_change(node->topology->owner, message);
     disconnect(node);
-    ask_soon(node->topology);
+    cache_request_soon(node->topology);
 }
 
 static void on_node_down(void *node, const char *cause) {
@@ -167,7 +168,7 @@ Node *topology_follow(Topology *topology, Text address, const char *from, bool i
     Node *node = node_named(topology, host, port, from);
     if (node && is_moved) {
         topology->slots[slot] = node;
-        ask_soon(topology);
+        cache_request_soon(topology);
     }
     return node;
 }
@@ -263,11 +264,11 @@ static void on_answer(void *owner, const redisReply *reply) {
     timer_set(&topology->guide_timer, is_all_ready(topology) ? SECOND : SECOND / 4);
 }
 
-static void ask_guide(void *owner) {
+static void cache_request_guide(void *owner) {
     Topology *topology = owner;
     const RedisConfig *config = topology->context.config;
     topology->question = (Pending){.on_reply = on_answer, .owner = topology};
-    topology->asked_at = clock_now();
+    topology->requested_at = clock_now();
     bool is_sent =
         config->mode == REDIS_SENTINEL
             ? link_send_words(topology->guide, "SENTINEL get-master-addr-by-name", &config->master,
@@ -292,10 +293,10 @@ static const char *next_guide(Topology *topology, unsigned *round) {
 }
 
 static void tend_guide(void *owner) {
-    static const LinkEvents events = {ask_guide, on_guide_down, NULL};
+    static const LinkEvents events = {cache_request_guide, on_guide_down, NULL};
     Topology *topology = owner;
     if (topology->guide) {
-        ask_guide(topology);
+        cache_request_guide(topology);
         return;
     }
     unsigned round;

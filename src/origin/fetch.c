@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
-#include "http/freshness.h"
+#include "policy/freshness.h"
 
 enum { ADDRESSES_TRIED_MAX = 3 };
 
@@ -133,8 +133,8 @@ static void send_request(Fetch *fetch) {
 static Admission take_slots(Fetch *fetch) {
     int64_t queue_max = fetch->outgoing.upstream->max_queue;
     Admission admission = ADMIT_GRANTED;
-    if (fetch->route_limit)
-        admission = limit_enter(fetch->route_limit, &fetch->route_ticket, &fetch->step,
+    if (fetch->route->max_concurrent)
+        admission = limit_enter(&fetch->route->gate->limit, &fetch->route_ticket, &fetch->step,
                                 fetch->is_urgent, queue_max);
     if (admission == ADMIT_GRANTED)
         admission = limit_enter(&fetch->upstream->limit, &fetch->upstream_ticket, &fetch->step,
@@ -174,6 +174,7 @@ static void on_timer(void *owner) {
 
 void fetch_start(Fetch *fetch) {
     Loop *loop = transport_loop(fetch->transport);
+    fetch->upstream = fetch->route->gate->upstream;
     fetch->is_started = true;
     task_init(&fetch->step, loop, admit, fetch);
     timer_init(&fetch->timer, loop, on_timer, fetch);

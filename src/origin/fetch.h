@@ -2,8 +2,8 @@
  * second one where that is safe. It lives inside its owner, on the transport's thread. */
 #pragma once
 
+#include "origin/gate.h"
 #include "origin/transfer.h"
-#include "origin/upstream.h"
 
 /* None comes within fetch_start, and only on_end may call fetch_stop. */
 typedef struct {
@@ -16,8 +16,7 @@ typedef struct {
     /* Set these, and zero the rest. */
     Outgoing outgoing;
     Transport *transport;
-    Upstream *upstream;
-    Limit *route_limit;
+    const Route *route;
     const FetchEvents *events;
     void *owner;
     uint64_t url;        /* tells one URL's failures from another's */
@@ -29,6 +28,7 @@ typedef struct {
     Time retry_after;  /* when the origin or the breaker said to come back */
     bool was_repeated; /* an earlier try got no answer, and may have taken effect */
 
+    Upstream *upstream;
     Transfer *transfer;
     Ticket route_ticket, upstream_ticket;
     Task step;

@@ -1,10 +1,10 @@
 #include "proxy/ahead.h"
 
-#include "base/grace.h"
+#include "base/epoch.h"
 #include "base/log.h"
 #include "base/random.h"
-#include "cache/refresh.h"
 #include "http/target.h"
+#include "policy/refresh.h"
 #include "proxy/errand.h"
 
 #include <stdlib.h>
@@ -18,7 +18,7 @@ static const Time longest_pause = 30 * SECOND;
 typedef struct {
     List link;
     Worker *worker;
-    Ask *ask;
+    CacheRequest *request;
     Timer timer;
     Errand *errand;
     Time expired_before; /* when the entry that was last refreshed would have expired */
@@ -28,7 +28,7 @@ typedef struct {
 
 static Lookup look_up(const Watch *watch, Time now) {
     Proxy *proxy = watch->worker->proxy;
-    return cache_lookup(proxy->cache, watch->ask, now, proxy->recheck_within);
+    return cache_lookup(proxy->cache, watch->request, now, proxy->recheck_within);
 }
 
 static void set_failing(Watch *watch, bool is_failing) {
@@ -37,17 +37,17 @@ static void set_failing(Watch *watch, bool is_failing) {
 }
 
 static void watch_free(Watch *watch) {
-    grace_enter();
+    epoch_enter();
     Entry *entry = look_up(watch, clock_now()).occupant;
     if (entry)
-        entry->is_watched = false;
-    grace_leave();
+        entry->has_refresh_timer = false;
+    epoch_leave();
     set_failing(watch, false);
     watch->worker->proxy->watch_count--;
     errand_cancel(watch->errand);
     timer_cancel(&watch->timer);
     list_remove(&watch->link);
-    ask_release(watch->ask);
+    cache_request_release(watch->request);
     free(watch);
 }
 
@@ -59,7 +59,7 @@ static void back_off(Watch *watch) {
 
 static void on_refreshed(void *owner, Reason failure) {
     Watch *watch = owner;
-    Text path = target_path(watch->ask->target);
+    Text path = target_path(watch->request->target);
     watch->errand = NULL;
     /* The origin refused this client's request, so after a pause the next hit may lend its own. */
     if (!watch->is_kept_warm && failure == REASON_STATUS) {
@@ -75,13 +75,13 @@ static void on_refreshed(void *owner, Reason failure) {
         log_info("keep_warm %.*s: refreshed again", TEXT_ARGS(path));
         set_failing(watch, false);
     }
-    grace_enter();
+    epoch_enter();
     Time now = clock_now();
     Lookup lookup = look_up(watch, now);
     /* A cache further up may hand back the same old response, which is no reason to ask again. */
     bool has_gained =
         !failure && lookup.life.expires > MAX(now, watch->expired_before + 50 * MILLISECOND);
-    grace_leave();
+    epoch_leave();
     if (has_gained) {
         watch->failures = 0;
         timer_set(&watch->timer, 0);
@@ -93,39 +93,39 @@ static void on_refreshed(void *owner, Reason failure) {
 static void tend(void *owner) {
     Watch *watch = owner;
     Time now = clock_now();
-    grace_enter();
+    epoch_enter();
     Lookup lookup = look_up(watch, now);
     Entry *entry = lookup.entry;
     bool is_fresh = lookup.use == USE_FRESH || lookup.use == USE_FRESH_AND_RECHECK;
-    Time due = is_fresh ? refresh_due(entry, watch->ask->route, lookup.life.expires) : now;
+    Time due = is_fresh ? refresh_due(entry, watch->request->route, lookup.life.expires) : now;
     if (!watch->is_kept_warm &&
         (watch->was_refused || !is_fresh || !refresh_is_wanted(entry, due, now))) {
         watch_free(watch);
     } else if (due - now > 5 * MILLISECOND &&
                !(watch->is_kept_warm && lookup.use == USE_FRESH_AND_RECHECK &&
-                 (entry->standing & STANDING_DOUBTED))) {
+                 (entry->purge_state & PURGE_STATE_DOUBTED))) {
         /* A kept URL may be purged or evicted at any time, and no request would tell us. */
         set_failing(watch, false);
         timer_set(&watch->timer, watch->is_kept_warm ? MIN(due - now, SECOND) : due - now);
     } else {
         metric_add(METRIC_REFRESHES_TIMED, 1);
         watch->expired_before = due > now || !is_fresh ? 0 : lookup.life.expires;
-        if (!(watch->errand = errand_start(watch->worker, watch->ask, entry ? entry->id : 0,
+        if (!(watch->errand = errand_start(watch->worker, watch->request, entry ? entry->id : 0,
                                            on_refreshed, watch)))
             back_off(watch);
     }
-    grace_leave();
+    epoch_leave();
 }
 
-static bool watch_start(Worker *worker, const Ask *ask, bool is_kept_warm) {
+static bool watch_start(Worker *worker, const CacheRequest *request, bool is_kept_warm) {
     Watch *watch = malloc(sizeof *watch);
-    Ask *copy = ask_copy(ask);
+    CacheRequest *copy = cache_request_copy(request);
     if (!watch || !copy) {
-        ask_release(copy);
+        cache_request_release(copy);
         free(watch);
         return false;
     }
-    *watch = (Watch){.worker = worker, .ask = copy, .is_kept_warm = is_kept_warm};
+    *watch = (Watch){.worker = worker, .request = copy, .is_kept_warm = is_kept_warm};
     worker->proxy->watch_count++;
     list_append(&worker->watches, &watch->link);
     timer_init(&watch->timer, worker->loop, tend, watch);
@@ -133,51 +133,54 @@ static bool watch_start(Worker *worker, const Ask *ask, bool is_kept_warm) {
     return true;
 }
 
-static void refresh(Worker *worker, const Ask *ask, Entry *entry, Metric metric, Time now) {
+static void refresh(Worker *worker, const CacheRequest *request, Entry *entry, Metric metric,
+                    Time now) {
     if (!refresh_take_turn(entry, now))
         return;
     metric_add(metric, !entry->is_refreshing);
     entry->is_refreshing = true;
-    errand_start(worker, ask, metric == METRIC_REFRESHES_EARLY ? entry->id : 0, NULL, NULL);
+    errand_start(worker, request, metric == METRIC_REFRESHES_EARLY ? entry->id : 0, NULL, NULL);
 }
 
 /* A timer acts after its client has gone, so it never takes a credential, or a POST, with it. */
-static bool may_watch(const Worker *worker, const Ask *ask) {
-    return !ask->has_credentials && !request_is(&ask->request, "POST") &&
+static bool may_watch(const Worker *worker, const CacheRequest *request) {
+    return !request->has_credentials && !request_is(&request->http, "POST") &&
            worker->proxy->watch_count < WATCHES_MAX;
 }
 
 /* Keys get a timer only when their refresh is near, which keeps the timers few. Where there can be
  * none, one of the last hits stands in for it. */
-static void look_after_popular(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
+static void look_after_popular(Worker *worker, const CacheRequest *request, const Lookup *lookup,
+                               Time now) {
     Entry *entry = lookup->entry;
-    if (entry->is_watched || !ask->route->refresh_popular || worker->server.is_draining)
+    if (entry->has_refresh_timer || !request->route->refresh_popular || worker->server.is_draining)
         return;
-    Time due = refresh_due(entry, ask->route, lookup->life.expires);
+    Time due = refresh_due(entry, request->route, lookup->life.expires);
     if (!refresh_is_wanted(entry, due, now))
         return;
-    if (!may_watch(worker, ask)) {
+    if (!may_watch(worker, request)) {
         if (refresh_is_last_chance(entry, due, now))
-            refresh(worker, ask, entry, METRIC_REFRESHES_EARLY, now);
-    } else if (!atomic_exchange(&entry->is_watched, true) && !watch_start(worker, ask, false)) {
-        entry->is_watched = false;
+            refresh(worker, request, entry, METRIC_REFRESHES_EARLY, now);
+    } else if (!atomic_exchange(&entry->has_refresh_timer, true) &&
+               !watch_start(worker, request, false)) {
+        entry->has_refresh_timer = false;
     }
 }
 
-void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now) {
+void ahead_on_hit(Worker *worker, const CacheRequest *request, const Lookup *lookup, Time now) {
     Entry *entry = lookup->entry;
     Time remaining = lookup->life.expires - now;
     bool may_recheck =
-        (entry->standing & STANDING_DOUBTED) || fleet_is_sharing(worker->proxy->fleet);
+        (entry->purge_state & PURGE_STATE_DOUBTED) || fleet_is_sharing(worker->proxy->fleet);
     refresh_count_demand(entry, now);
     if (lookup->use == USE_STALE_AND_REFRESH ||
         (lookup->use == USE_FRESH_AND_RECHECK && may_recheck))
-        refresh(worker, ask, entry, METRIC_REFRESHES_STALE, now);
-    else if (remaining <= refresh_window(entry, ask->route) &&
-             refresh_is_drawn(entry, ask->route, remaining, random_fraction()))
-        refresh(worker, ask, entry, METRIC_REFRESHES_EARLY, now);
+        refresh(worker, request, entry, METRIC_REFRESHES_STALE, now);
+    else if (remaining <= refresh_window(entry, request->route) &&
+             refresh_is_drawn(entry, request->route, remaining, random_fraction()))
+        refresh(worker, request, entry, METRIC_REFRESHES_EARLY, now);
     else
-        look_after_popular(worker, ask, lookup, now);
+        look_after_popular(worker, request, lookup, now);
 }
 
 static void keep_route_warm(Worker *worker, const Route *route) {
@@ -186,26 +189,27 @@ static void keep_route_warm(Worker *worker, const Route *route) {
         config->server.trusted_proxies.count || (route->pass_host && !route->host.size);
     for (size_t i = 0; i < route->keep_warm.count; i++) {
         Text url = route->keep_warm.items[i];
-        Ask *ask = ask_to_warm(config, url, route->host);
-        if (!ask || !watch_start(worker, ask, true))
+        CacheRequest *request = cache_request_to_warm(config, url, route->host);
+        if (!request || !watch_start(worker, request, true))
             log_warning("keep_warm %s: no route would cache this URL", url.at);
         else if (!i && keys_on_more && !route->warm_header.count)
             log_warning("keep_warm %s: if clients' keys hold a Host or X-Forwarded-Proto, give it "
                         "in warm_header",
                         url.at);
-        ask_release(ask);
+        cache_request_release(request);
     }
 }
 
 /* A timer goes on if its request still has the same key. */
 static void carry_over(Watch *watch) {
-    Ask *ask = watch->is_kept_warm ? NULL : ask_under(watch->worker->config, watch->ask);
-    if (ask && !ask->bypass && ask->route->refresh_popular &&
-        key_equal(ask->key, watch->ask->key)) {
-        ask_release(watch->ask);
-        watch->ask = ask;
+    CacheRequest *request =
+        watch->is_kept_warm ? NULL : cache_request_under(watch->worker->config, watch->request);
+    if (request && !request->bypass && request->route->refresh_popular &&
+        key_equal(request->key, watch->request->key)) {
+        cache_request_release(watch->request);
+        watch->request = request;
     } else {
-        ask_release(ask);
+        cache_request_release(request);
         watch_free(watch);
     }
 }

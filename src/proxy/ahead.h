@@ -4,8 +4,8 @@
 
 #include "proxy/proxy.h"
 
-/* The lookup must still be within its grace. */
-void ahead_on_hit(Worker *worker, const Ask *ask, const Lookup *lookup, Time now);
+/* The lookup must still be within its epoch. */
+void ahead_on_hit(Worker *worker, const CacheRequest *request, const Lookup *lookup, Time now);
 /* Moves the timers to the worker's new config. The first worker also takes its keep_warm URLs. */
 void ahead_on_config(Worker *worker);
 /* Stops every timer. */

@@ -4,19 +4,10 @@
 
 #include "proxy/proxy.h"
 
-/* What Cache-Status, the metrics and the log will say. */
-typedef struct {
-    Outcome outcome;
-    Reason reason;       /* why the response was not stored, or why it is stale */
-    const char *forward; /* RFC 9211's fwd; NULL for a hit */
-    int forward_status;
-    bool is_stored;
-} Report;
-
 typedef struct Client {
     Worker *worker;
     Stream *stream;
-    const Ask *ask;
+    const CacheRequest *request;
     struct Wait *wait; /* its home on the heap, once it has one */
     uint64_t tick;     /* the purges that had happened when it arrived */
     uint64_t id;
@@ -26,8 +17,6 @@ typedef struct Client {
     int status;
     int rounds; /* flights that it has waited on */
 } Client;
-
-typedef enum { ENDED_WHOLE, ENDED_BY_CLIENT, ENDED_BY_ORIGIN } Ender;
 
 /* Counts and logs the request. The client and its stream are gone after this. */
 void client_finish(Client *client, Ender ender);

@@ -1,6 +1,6 @@
 #include "proxy/deliver.h"
 
-#include "http/coding.h"
+#include "encoding/coding.h"
 #include "http/date.h"
 #include "proxy/twin.h"
 #include "proxy/wait.h"
@@ -57,7 +57,7 @@ static void respond(Client *client, Response *response, Buffer *block) {
     response->block = buffer_text(block);
     client->status = response->status;
     client->bytes =
-        request_is(&client->ask->request, "HEAD") ? 0 : (int64_t)response->body.text.size;
+        request_is(&client->request->http, "HEAD") ? 0 : (int64_t)response->body.text.size;
     if (block->failed)
         *response = (Response){.status = 503, .is_whole = true};
     stream_respond(client->stream, response);
@@ -69,7 +69,7 @@ static void send_own(Client *client, int status, Text extra_block, Text body) {
     buffer_add(&block, extra_block);
     buffer_add(&block, TEXT("Cache-Control: no-store\r\n"));
     block_add_date(&block, clock_wall());
-    add_route_headers(&block, client->ask->route, true);
+    add_route_headers(&block, client->request->route, true);
     add_cache_status(&block, &client->report, NULL);
     respond(
         client,
@@ -91,7 +91,7 @@ static Text type_of_retry_body(const Route *route) {
 }
 
 void deliver_error(Client *client, int status, Reason reason, Time retry_after) {
-    const Route *route = client->ask->route;
+    const Route *route = client->request->route;
     bool has_route_body = reason == REASON_FILLING && route->retry_body.size;
     BUFFER_ON_STACK(block, 256);
     BUFFER_ON_STACK(body, 256);
@@ -118,9 +118,9 @@ static void add_coding_fields(Buffer *block, const Entry *entry, const Form *for
     }
     if (form->etag.size)
         block_add(block, TEXT("ETag"), form->etag);
-    Text coding = !form->is_twin                       ? block_get(own, TEXT("content-encoding"))
-                  : entry->flags & ENTRY_HAS_GZIP_TWIN ? TEXT("gzip")
-                                                       : TEXT("");
+    Text coding = !form->is_twin                          ? block_get(own, TEXT("content-encoding"))
+                  : entry->flags & ENTRY_CONVERTS_TO_GZIP ? TEXT("gzip")
+                                                          : TEXT("");
     if (coding.size && has_content)
         block_add(block, TEXT("Content-Encoding"), coding);
 }
@@ -150,8 +150,8 @@ static void add_fields(Buffer *block, const Client *client, const Delivery *deli
         block_add_number(block, TEXT("Age"),
                          MIN(MAX(0, now - entry->born) / SECOND, (int64_t)INT32_MAX + 1));
     buffer_add(block, delivery->extra_block);
-    add_route_headers(block, client->ask->route, false);
-    Time remaining = entry_life(entry, client->ask->route).expires - now;
+    add_route_headers(block, client->request->route, false);
+    Time remaining = entry_life(entry, client->request->route).expires - now;
     add_cache_status(block, report, delivery->is_cached ? &remaining : NULL);
 }
 
@@ -159,10 +159,10 @@ static Selection select_from(const Client *client, const Delivery *delivery, con
     const Entry *entry = delivery->entry;
     Representation representation = {
         entry->status, form->etag, entry_block(entry), delivery->length,
-        (entry->flags & ENTRY_HAS_GZIP_TWIN) && client->ask->accepts_gzip};
+        (entry->flags & ENTRY_CONVERTS_TO_GZIP) && client->request->accepts_gzip};
     if (delivery->is_as_sent)
         return (Selection){entry->status, 0, delivery->length};
-    return conditional_select(&client->ask->request, &representation);
+    return conditional_select(&client->request->http, &representation);
 }
 
 static Selection send_form(Client *client, const Delivery *delivery, const Form *form, Time now) {
@@ -181,7 +181,7 @@ static Selection send_form(Client *client, const Delivery *delivery, const Form 
                                     (size_t)selection.size);
     int64_t sent = (int64_t)response.body.text.size;
     response.is_whole = delivery->is_complete || sent == selection.size ||
-                        request_is(&client->ask->request, "HEAD");
+                        request_is(&client->request->http, "HEAD");
     respond(client, &response, &block);
     if (response.is_whole)
         return (Selection){0};
@@ -194,8 +194,8 @@ static Text etag_of(const Entry *entry) {
 }
 
 static Form own_form(const Client *client, const Entry *entry) {
-    return (Form){false, client->ask->request.fields.present & conditional_fields ? etag_of(entry)
-                                                                                  : TEXT("")};
+    return (Form){false, client->request->http.fields.present & conditional_fields ? etag_of(entry)
+                                                                                   : TEXT("")};
 }
 
 Selection deliver_head(Client *client, const Delivery *delivery, Time now) {
@@ -204,35 +204,35 @@ Selection deliver_head(Client *client, const Delivery *delivery, Time now) {
 }
 
 static bool client_has_form(const Client *client, const Delivery *delivery, const Form *form) {
-    return fields_have(&client->ask->request.fields, FIELD_IF_NONE_MATCH) &&
+    return fields_have(&client->request->http.fields, FIELD_IF_NONE_MATCH) &&
            select_from(client, delivery, form).status == 304;
 }
 
 static bool would_like_twin(const Client *client, const Entry *entry) {
-    const Ask *ask = client->ask;
-    return (entry->flags & ENTRY_HAS_GZIP_TWIN) && ask->accepts_gzip &&
+    const CacheRequest *request = client->request;
+    return (entry->flags & ENTRY_CONVERTS_TO_GZIP) && request->accepts_gzip &&
            blob_slice(entry->body).text.size >= COMPRESS_SIZE_MIN &&
-           !fields_have(&ask->request.fields, FIELD_RANGE);
+           !fields_have(&request->http.fields, FIELD_RANGE);
 }
 
-/* False if the twin is not at hand. A client that holds it already needs only its name. */
+/* False if the encoded body is not at hand. A client that holds it already needs only its name. */
 static bool send_twin(Client *client, Entry *entry, Delivery delivery, Time now) {
     BUFFER_ON_STACK(etag, 128);
     Text own_etag = etag_of(entry);
     if (own_etag.size)
-        coding_add_twin_etag(&etag, own_etag,
-                             entry->flags & ENTRY_HAS_GZIP_TWIN ? CODING_GZIP : CODING_PLAIN);
+        coding_add_encoded_etag(&etag, own_etag,
+                                entry->flags & ENTRY_CONVERTS_TO_GZIP ? CODING_GZIP : CODING_PLAIN);
     Form form = {true, buffer_text(&etag)};
     bool has_it = client_has_form(client, &delivery, &form);
     /* A miss is not held up for compression that only later hits would gain from. */
-    bool is_worth_making = !client->report.forward || (entry->flags & ENTRY_HAS_PLAIN_TWIN);
-    Blob *twin = has_it || !is_worth_making ? entry->twin : twin_get(client->worker, entry);
-    delivery.start = blob_slice(twin);
+    bool is_worth_making = !client->report.forward || (entry->flags & ENTRY_CONVERTS_TO_PLAIN);
+    Blob *encoded = has_it || !is_worth_making ? entry->encoded : twin_get(client->worker, entry);
+    delivery.start = blob_slice(encoded);
     delivery.length = (int64_t)delivery.start.text.size;
-    if (twin || has_it)
+    if (encoded || has_it)
         send_form(client, &delivery, &form, now);
     buffer_free(&etag);
-    return twin || has_it;
+    return encoded || has_it;
 }
 
 void deliver_entry(Client *client, Entry *entry, Time now) {
@@ -243,7 +243,7 @@ void deliver_entry(Client *client, Entry *entry, Time now) {
                          .is_complete = true,
                          .is_cached = true};
     Form form = own_form(client, entry);
-    bool needs_twin = twin_is_needed(entry, client->ask);
+    bool needs_twin = twin_is_needed(entry, client->request);
     bool tries_twin = needs_twin || (would_like_twin(client, entry) &&
                                      !client_has_form(client, &delivery, &form));
     if (!tries_twin || !send_twin(client, entry, delivery, now)) {

@@ -4,7 +4,8 @@
 #include "http/conditional.h"
 #include "proxy/client.h"
 
-/* Answers from a complete entry, and finishes the client. It may wait for the entry's twin first.
+/* Answers from a complete entry, and finishes the client. It may wait for the entry's encoded body
+ * first.
  */
 void deliver_entry(Client *client, Entry *entry, Time now);
 

@@ -1,6 +1,6 @@
 #include "proxy/errand.h"
 
-#include "base/grace.h"
+#include "base/epoch.h"
 #include "proxy/fill.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@ enum { ROUNDS_MAX = 6 };
 struct Errand {
     Waiter waiter;
     Worker *worker;
-    Ask *ask;
+    CacheRequest *request;
     uint64_t replaced_id;
     int rounds;
     ErrandDone done;
@@ -22,7 +22,7 @@ void errand_cancel(Errand *errand) {
         return;
     flight_leave(&errand->waiter);
     task_cancel(&errand->waiter.wake);
-    ask_release(errand->ask);
+    cache_request_release(errand->request);
     free(errand);
 }
 
@@ -35,13 +35,13 @@ static void conclude(Errand *errand, Reason failure) {
         done(owner, failure);
 }
 
-static void join(Errand *errand, const Lookup *lookup, Note note) {
+static void join(Errand *errand, const Lookup *lookup, Marker marker) {
     bool only_looks = lookup->use == USE_FRESH_AND_RECHECK &&
-                      lookup->entry->standing == STANDING_UNCONFIRMED && !errand->replaced_id;
+                      lookup->entry->purge_state == PURGE_STATE_UNCONFIRMED && !errand->replaced_id;
     FillOrder order = {.worker = errand->worker,
-                       .ask = errand->ask,
+                       .request = errand->request,
                        .lookup = lookup,
-                       .note = note,
+                       .marker = marker,
                        .only_looks = only_looks};
     errand->rounds++;
     JoinResult result = fill_join(&order, &errand->waiter);
@@ -55,21 +55,21 @@ static void look_up(Errand *errand) {
     Proxy *proxy = errand->worker->proxy;
     Time now = clock_now();
     flight_leave(&errand->waiter);
-    grace_enter();
-    Lookup lookup = cache_lookup(proxy->cache, errand->ask, now, proxy->recheck_within);
-    Note note = notes_get(proxy->cache->notes, lookup.key, lookup.is_personal, now);
+    epoch_enter();
+    Lookup lookup = cache_lookup(proxy->cache, errand->request, now, proxy->recheck_within);
+    Marker marker = markers_get(proxy->cache->markers, lookup.key, lookup.is_personal, now);
     bool is_good =
         lookup.use == USE_FRESH || (lookup.use == USE_FRESH_AND_RECHECK && errand->rounds &&
-                                    lookup.entry->standing == STANDING_UNCONFIRMED);
+                                    lookup.entry->purge_state == PURGE_STATE_UNCONFIRMED);
     if (is_good && lookup.entry->id != errand->replaced_id)
         conclude(errand, REASON_NONE);
-    else if (note.kind == NOTE_PASS || note.kind == NOTE_RESTING)
-        conclude(errand, note.reason ? note.reason : REASON_BACKING_OFF);
+    else if (marker.kind == MARKER_HIT_FOR_PASS || marker.kind == MARKER_BACK_OFF)
+        conclude(errand, marker.reason ? marker.reason : REASON_BACKING_OFF);
     else if (errand->rounds == ROUNDS_MAX || errand->worker->server.is_draining)
         conclude(errand, REASON_OVERLOADED);
     else
-        join(errand, &lookup, note);
-    grace_leave();
+        join(errand, &lookup, marker);
+    epoch_leave();
 }
 
 static void proceed(void *owner) {
@@ -82,24 +82,27 @@ static void proceed(void *owner) {
     if (news.failure || news.refusal)
         conclude(errand, news.failure ? news.failure : news.refusal);
     else if (news.state == FLIGHT_DISPERSED ||
-             (news.is_shareable && !cache_entry_suits(news.entry, errand->ask)))
+             (news.is_shareable && !cache_entry_suits(news.entry, errand->request)))
         look_up(errand);
     else if (news.is_complete)
         conclude(errand, news.is_shareable ? REASON_NONE : REASON_NO_CACHE);
     news_release(&news);
 }
 
-Errand *errand_start(Worker *worker, const Ask *ask, uint64_t replaced_id, ErrandDone done,
-                     void *owner) {
+Errand *errand_start(Worker *worker, const CacheRequest *request, uint64_t replaced_id,
+                     ErrandDone done, void *owner) {
     Errand *errand = malloc(sizeof *errand);
-    Ask *copy = ask_copy(ask);
+    CacheRequest *copy = cache_request_copy(request);
     if (!errand || !copy) {
-        ask_release(copy);
+        cache_request_release(copy);
         free(errand);
         return NULL;
     }
-    *errand = (Errand){
-        .worker = worker, .ask = copy, .replaced_id = replaced_id, .done = done, .owner = owner};
+    *errand = (Errand){.worker = worker,
+                       .request = copy,
+                       .replaced_id = replaced_id,
+                       .done = done,
+                       .owner = owner};
     task_init(&errand->waiter.wake, worker->loop, proceed, errand);
     task_post(&errand->waiter.wake);
     return errand;

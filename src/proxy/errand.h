@@ -11,7 +11,7 @@ typedef struct Errand Errand;
 
 /* Gets a fresh entry other than the one with `replaced_id`, which may be 0. `done` may be NULL, and
  * never runs within this call. NULL without memory. */
-Errand *errand_start(Worker *worker, const Ask *ask, uint64_t replaced_id, ErrandDone done,
-                     void *owner);
+Errand *errand_start(Worker *worker, const CacheRequest *request, uint64_t replaced_id,
+                     ErrandDone done, void *owner);
 /* Before `done` has run. The fetch goes on. Accepts NULL. */
 void errand_cancel(Errand *errand);

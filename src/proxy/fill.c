@@ -26,28 +26,28 @@ void fill_unlist(Fill *fill) {
 }
 
 void fill_drop_claim(Fill *fill) {
-    Claim *claim = fill->claim;
-    if (!claim)
+    Lease *lease = fill->lease;
+    if (!lease)
         return;
     pthread_mutex_lock(&flights_of(fill)->lock);
-    fill->claim = NULL;
+    fill->lease = NULL;
     pthread_mutex_unlock(&flights_of(fill)->lock);
     fill->has_lease = false;
-    claim_release(claim);
+    lease_release(lease);
 }
 
-/* The note comes first, so that a request which finds no flight finds the note. */
-void fill_close(Fill *fill, Note note, bool drops_entry) {
+/* The note comes first, so that a request which finds no flight finds the marker. */
+void fill_close(Fill *fill, Marker marker, bool drops_entry) {
     if (drops_entry && fill->base)
         store_remove(fill_cache(fill)->store, fill->base);
-    if (note.kind)
-        notes_set(fill_cache(fill)->notes, fill->key, fill->is_personal, note);
+    if (marker.kind)
+        markers_set(fill_cache(fill)->markers, fill->key, fill->is_personal, marker);
     fill_unlist(fill);
     /* Each instance can still share a stream among its own waiters. */
-    if (note.kind == NOTE_PASS && fill->flight.news.is_shareable)
-        note.kind = NOTE_ALONE;
+    if (marker.kind == MARKER_HIT_FOR_PASS && fill->flight.news.is_shareable)
+        marker.kind = MARKER_UNSHARED;
     if (fill->has_lease)
-        claim_settle(fill->claim, &(Settlement){.note = note, .drops_entry = drops_entry});
+        lease_settle(fill->lease, &(Settlement){.marker = marker, .drops_entry = drops_entry});
     fill_drop_claim(fill);
 }
 
@@ -66,7 +66,7 @@ static int status_for(Reason failure) {
 void fill_fail(Fill *fill, Reason failure) {
     int status = status_for(failure);
     bool blames_origin = status != 503 && fill->is_shared && !fill->flight.news.refusal;
-    fill_close(fill, blames_origin ? fill_note_failure(fill, status, failure) : (Note){0}, false);
+    fill_close(fill, blames_origin ? fill_note_failure(fill, status, failure) : (Marker){0}, false);
     News *news = flight_edit(&fill->flight);
     news->failure = failure;
     news->status = status;
@@ -87,7 +87,8 @@ void fill_purge_after_write(Fill *fill, int status, const Fields *fields) {
         return;
     fill->is_write = false;
     /* A DELETE that worked at the first try gets a 404 at the second. */
-    purging_add_write(&fill->purges, fill->ask, fill->fetch.was_repeated ? 0 : status, fields);
+    invalidation_add_write(&fill->purges, fill->request, fill->fetch.was_repeated ? 0 : status,
+                           fields);
     if (!fill->purges.size && !fill->purges.failed)
         return;
     fill->is_purging = true;
@@ -104,7 +105,7 @@ static void free_fill(Flight *flight) {
     for (size_t i = 0; i < COUNT(buffers); i++)
         buffer_free(buffers[i]);
     entry_release(fill->base);
-    ask_release(fill->ask);
+    cache_request_release(fill->request);
     free(fill);
 }
 
@@ -140,7 +141,7 @@ static bool is_of_use_without_waiters(const Fill *fill) {
         return news->is_kept;
     if (fill->is_write)
         return fill->upload.has_ended && fill->fetch.started_at;
-    return fill->is_shared && !(fill->step == FILL_CLAIMING && claim_has_waited(fill->claim));
+    return fill->is_shared && !(fill->step == FILL_CLAIMING && lease_has_waited(fill->lease));
 }
 
 /* A waiter may join until the flight is unlisted, so the count is taken under the same lock. */
@@ -155,7 +156,7 @@ static void abandon(Fill *fill) {
 
 static void proceed(void *owner) {
     Fill *fill = owner;
-    if (fill->claim && fill->step != FILL_DONE)
+    if (fill->lease && fill->step != FILL_DONE)
         fill_take_answer(fill);
     if (fill->step < FILL_SETTLING) {
         Demand demand = flight_demand(&fill->flight, fill->window);
@@ -174,15 +175,15 @@ static void proceed(void *owner) {
 static void on_tick(void *owner) {
     Fill *fill = owner;
     const News *news = &fill->flight.news;
-    Purges *purges = fill_cache(fill)->purges;
-    uint64_t tick = purges_tick(purges);
+    Ledger *purges = fill_cache(fill)->ledger;
+    uint64_t tick = ledger_tick(purges);
     if (fill->step != FILL_FETCHING || (news->entry && !news->is_kept))
         return;
     if (news->entry)
-        purges_standing(purges, news->entry);
-    else if (!purges_standing_of_url(purges, buffer_text(&fill->url), fill->checked))
+        ledger_state(purges, news->entry);
+    else if (!ledger_state_of_url(purges, buffer_text(&fill->url), fill->checked))
         fill->checked = tick;
-    Time left = fill->fetch.started_at + fill->ask->route->fill_timeout - clock_now();
+    Time left = fill->fetch.started_at + fill->request->route->fill_timeout - clock_now();
     if (news->entry && left <= 0)
         fill_become_stream(fill, REASON_STREAM);
     else
@@ -194,17 +195,17 @@ static void on_start(void *owner) {
     Fill *fill = owner;
     if (fill->bypass)
         return;
-    fill->position = purges_position(fill_cache(fill)->purges);
+    fill->position = ledger_position(fill_cache(fill)->ledger);
     pthread_mutex_lock(&fill->flight.lock);
-    fill->checked = fill->flight.news.tick = purges_tick(fill_cache(fill)->purges);
+    fill->checked = fill->flight.news.tick = ledger_tick(fill_cache(fill)->ledger);
     pthread_mutex_unlock(&fill->flight.lock);
     /* Our copy may have been purged while this waited, and a 304 would bring it back. */
     if (fill->revalidates &&
-        (purges_standing(fill_cache(fill)->purges, fill->base) & STANDING_VOID)) {
+        (ledger_state(fill_cache(fill)->ledger, fill->base) & PURGE_STATE_VOID)) {
         fill->revalidates = false;
         fill->fetch.outgoing.block.size = fill->validators_at;
     }
-    timer_set(&fill->timer, MIN(SECOND, fill->ask->route->fill_timeout));
+    timer_set(&fill->timer, MIN(SECOND, fill->request->route->fill_timeout));
 }
 
 static void on_interim(void *owner, int status, Fields *fields) {
@@ -228,11 +229,10 @@ static void on_upload_taken(void *owner) {
 void fill_fetch(Fill *fill) {
     static const FetchEvents events = {
         on_start, {on_interim, fill_on_head, fill_on_body, on_upload_taken, fill_on_end}};
-    const Route *route = fill->ask->route;
+    const Route *route = fill->request->route;
     Fetch *fetch = &fill->fetch;
     fetch->transport = fill->worker->transport;
-    fetch->upstream = route->state->upstream;
-    fetch->route_limit = route->max_concurrent ? &route->state->limit : NULL;
+    fetch->route = route;
     fetch->events = &events;
     fetch->owner = fill;
     fetch->is_urgent |= !fill->is_background;
@@ -274,30 +274,30 @@ void fill_end_upload(Flight *flight, Text trailers) {
 /* Starting */
 
 static Fill *fill_new(const FillOrder *order, bool is_shared) {
-    const Request *request = &order->ask->request;
+    const Request *http = &order->request->http;
     Fill *fill = malloc(sizeof *fill);
     if (!fill)
         return NULL;
     *fill = (Fill){.worker = order->worker,
-                   .ask = ask_copy(order->ask),
+                   .request = cache_request_copy(order->request),
                    .base = entry_hold(order->lookup->entry),
                    .checked = NOT_BEGUN,
                    .key = order->lookup->key,
-                   .note = order->note,
+                   .marker = order->marker,
                    .bypass = order->bypass,
                    .is_shared = is_shared,
                    .is_personal = order->lookup->is_personal,
                    .is_background = !order->client,
                    .only_looks = order->only_looks,
                    .is_write = order->bypass && order->bypass != REASON_REQUEST_NO_STORE &&
-                               !method_is_safe(request->method),
+                               !method_is_safe(http->method),
                    .started_at = clock_now()};
     flight_init(&fill->flight, &fill->task, free_fill);
     task_init(&fill->task, order->worker->loop, proceed, fill);
     timer_init(&fill->timer, order->worker->loop, on_tick, fill);
-    if (fill->ask && !fill->bypass)
-        ask_add_url(fill->ask, &fill->url);
-    if (!fill->ask || fill->url.failed || !fill_write_request(fill, order->client)) {
+    if (fill->request && !fill->bypass)
+        cache_request_add_url(fill->request, &fill->url);
+    if (!fill->request || fill->url.failed || !fill_write_request(fill, order->client)) {
         flight_finish(&fill->flight);
         return NULL;
     }
@@ -319,31 +319,31 @@ bool fill_start_alone(const FillOrder *order, Waiter *waiter) {
 /* Joining would be in vain if a purge is already known to name the fetch, or if this instance was
  * paused for so long that its lease has gone to another. Sets `named` to what a purge did name. */
 static bool is_overtaken(Fill *fill, Entry **named) {
-    Purges *purges = fill_cache(fill)->purges;
+    Ledger *purges = fill_cache(fill)->ledger;
     uint64_t checked = fill->checked;
     if (checked == NOT_BEGUN)
         return false;
-    if (fill->claim && claim_is_lost(fill->claim))
+    if (fill->lease && lease_is_lost(fill->lease))
         return true;
     pthread_mutex_lock(&fill->flight.lock);
     Entry *entry = fill->flight.news.entry ? fill->flight.news.entry : fill->base;
     pthread_mutex_unlock(&fill->flight.lock);
-    if (entry && (purges_standing(purges, entry) & STANDING_VOID)) {
+    if (entry && (ledger_state(purges, entry) & PURGE_STATE_VOID)) {
         *named = entry_hold(entry);
         return true;
     }
     return entry == fill->base &&
-           (purges_standing_of_url(purges, buffer_text(&fill->url), checked) & STANDING_VOID);
+           (ledger_state_of_url(purges, buffer_text(&fill->url), checked) & PURGE_STATE_VOID);
 }
 
-/* A flight stores its entry or leaves its note before it is unlisted. So, with no flight listed,
+/* A flight stores its entry or leaves its marker before it is unlisted. So, with no flight listed,
  * whatever one has done since the caller looked can be seen here. */
 static bool has_changed(const FillOrder *order) {
     Cache *cache = order->worker->proxy->cache;
     const Lookup *lookup = order->lookup;
     return store_find(cache->store, lookup->key) != lookup->occupant ||
-           notes_get(cache->notes, lookup->key, lookup->is_personal, clock_now()).kind >
-               order->note.kind;
+           markers_get(cache->markers, lookup->key, lookup->is_personal, clock_now()).kind >
+               order->marker.kind;
 }
 
 JoinResult fill_join(const FillOrder *order, Waiter *waiter) {

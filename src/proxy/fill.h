@@ -7,9 +7,9 @@
 
 typedef struct {
     Worker *worker;
-    const Ask *ask;
-    const Lookup *lookup; /* still within its grace */
-    Note note;
+    const CacheRequest *request;
+    const Lookup *lookup; /* still within its epoch */
+    Marker marker;
     Client *client;  /* NULL for background work */
     Reason bypass;   /* for fill_start_alone: nothing is to be stored */
     bool only_looks; /* compare our copy with Redis's, and fetch nothing */

@@ -2,14 +2,14 @@
  * slowest waiter. */
 #include "proxy/fill_state.h"
 
-#include "cache/refresh.h"
+#include "policy/refresh.h"
 
 enum { FIRST_CAPACITY = 4096, STREAM_WINDOW = 256 * 1024 };
 
 void fill_become_stream(Fill *fill, Reason reason) {
     /* Lack of memory says nothing about the key, so later requests may still queue on it. */
-    Note note = {NOTE_PASS, reason, 0, clock_now() + 10 * SECOND};
-    fill_close(fill, reason == REASON_NO_MEMORY ? (Note){0} : note,
+    Marker marker = {MARKER_HIT_FOR_PASS, reason, 0, clock_now() + 10 * SECOND};
+    fill_close(fill, reason == REASON_NO_MEMORY ? (Marker){0} : marker,
                reason == REASON_TOO_LARGE && !fill->is_personal);
     News *news = flight_edit(&fill->flight);
     news->is_kept = false;
@@ -26,7 +26,7 @@ static bool has_room(const Fill *fill, size_t size) {
 static size_t next_capacity(Fill *fill, size_t needed) {
     const News *news = &fill->flight.news;
     size_t received = (size_t)news->offset + news->body.text.size;
-    size_t limit = (size_t)fill->ask->route->config->cache.max_object;
+    size_t limit = (size_t)fill->request->route->config->cache.max_object;
     size_t left = news->length == LENGTH_UNKNOWN ? MAX(received, FIRST_CAPACITY)
                                                  : (size_t)news->length - received;
     if (news->is_kept) {
@@ -47,7 +47,7 @@ void fill_on_body(void *owner, Text data) {
     if (fill->step != FILL_FETCHING)
         return;
     if (news->is_kept &&
-        news->body.text.size + data.size > (size_t)fill->ask->route->config->cache.max_object)
+        news->body.text.size + data.size > (size_t)fill->request->route->config->cache.max_object)
         fill_become_stream(fill, REASON_TOO_LARGE);
     bool fits = news->body.blob && data.size <= news->body.blob->size - news->body.text.size;
     if (!flight_append(&fill->flight, data, fits ? 0 : next_capacity(fill, data.size)))
@@ -59,12 +59,12 @@ void fill_on_body(void *owner, Text data) {
 void fill_store(Fill *fill, bool is_confirmed) {
     Entry *entry = fill->flight.news.entry;
     if (!is_confirmed)
-        entry->standing |= STANDING_UNCONFIRMED;
+        entry->purge_state |= PURGE_STATE_UNCONFIRMED;
     if (fill->is_stored)
         return;
     if (!fill->is_background)
         refresh_count_demand(entry, fill->started_at);
-    cache_list_vary(fill_cache(fill), fill->ask, entry);
+    cache_put_vary_index(fill_cache(fill), fill->request, entry);
     fill->is_stored = cache_put(fill_cache(fill), entry);
 }
 
@@ -85,11 +85,11 @@ static void keep(Fill *fill) {
         fill_finish(fill);
         return;
     }
-    bool is_void = purges_standing(fill_cache(fill)->purges, entry) & STANDING_VOID;
-    claim_settle(fill->claim,
+    bool is_void = ledger_state(fill_cache(fill)->ledger, entry) & PURGE_STATE_VOID;
+    lease_settle(fill->lease,
                  &(Settlement){.entry = is_void ? NULL : entry, .position = fill->position});
     fill->step = FILL_SETTLING;
-    if (claim_is_in_date(fill->claim, clock_now())) {
+    if (lease_is_in_date(fill->lease, clock_now())) {
         fill_store(fill, true);
         fill_unlist(fill);
     }

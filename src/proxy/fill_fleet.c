@@ -1,7 +1,7 @@
 /* A fill's first step, and its last: what Redis has, and whether the lease held. */
 #include "proxy/fill_state.h"
 
-static const unsigned unproven = STANDING_DOUBTED | STANDING_UNPROVEN;
+static const unsigned unproven = PURGE_STATE_DOUBTED | PURGE_STATE_UNPROVEN;
 
 static void disperse(Fill *fill) {
     fill_finish(fill);
@@ -13,31 +13,31 @@ bool fill_claim(Fill *fill, const Entry *overtaken) {
     Fleet *fleet = fill->worker->proxy->fleet;
     if (fleet_is_sharing(fleet)) {
         const Entry *base = fill->base;
-        ClaimOrder order = {.purpose = fill->only_looks ? CLAIM_TO_LOOK : CLAIM_TO_FETCH,
+        LeaseOrder order = {.purpose = fill->only_looks ? LEASE_TO_LOOK : LEASE_TO_FETCH,
                             .key = fill->key,
-                            .ask_key = fill->ask->key,
+                            .primary_key = fill->request->key,
                             .url = buffer_text(&fill->url),
                             /* Redis may be able to vouch for a copy that we cannot. */
-                            .known_id = base && !(base->standing & unproven) ? base->id : 0,
-                            .purged = purges_last_number(fill_cache(fill)->purges,
+                            .known_id = base && !(base->purge_state & unproven) ? base->id : 0,
+                            .purged = ledger_last_number(fill_cache(fill)->ledger,
                                                          buffer_text(&fill->url), overtaken),
                             .is_personal = fill->is_personal};
         /* Nobody reads this until the fetch has begun. */
-        fill->claim = claim_start(fleet, &order, &fill->task);
+        fill->lease = lease_start(fleet, &order, &fill->task);
     }
-    if (!fill->claim && fill->only_looks)
+    if (!fill->lease && fill->only_looks)
         disperse(fill);
-    return fill->claim || fill->only_looks;
+    return fill->lease || fill->only_looks;
 }
 
 static void confirm_base(Fill *fill) {
     if (fill->base)
-        fill->base->standing &= (uint8_t)~STANDING_UNCONFIRMED;
+        fill->base->purge_state &= (uint8_t)~PURGE_STATE_UNCONFIRMED;
     disperse(fill);
 }
 
 static void answer_with(Fill *fill, Entry *entry, bool is_stored) {
-    bool has_waited = claim_has_waited(fill->claim);
+    bool has_waited = lease_has_waited(fill->lease);
     fill_finish(fill);
     *flight_edit(&fill->flight) =
         (News){.state = FLIGHT_ANSWERED,
@@ -57,10 +57,10 @@ static void answer_with(Fill *fill, Entry *entry, bool is_stored) {
 static bool store_shared(Fill *fill, Entry *entry) {
     Cache *cache = fill_cache(fill);
     bool fits =
-        blob_slice(entry->body).text.size <= (size_t)fill->ask->route->config->cache.max_object;
+        blob_slice(entry->body).text.size <= (size_t)fill->request->route->config->cache.max_object;
     if (!fits || !store_make_room(cache->store, 0))
         return false;
-    cache_list_vary(cache, fill->ask, entry);
+    cache_put_vary_index(cache, fill->request, entry);
     return cache_put(cache, entry);
 }
 
@@ -81,45 +81,45 @@ static void use_entry(Fill *fill, Entry *entry) {
 static void take_entry(Fill *fill, const Answer *answer) {
     Entry *entry = answer->entry;
     const Entry *base = fill->base;
-    if (entry->flags & ENTRY_IS_SIGNPOST) {
+    if (entry->flags & ENTRY_IS_VARY_INDEX) {
         store_put(fill_cache(fill)->store, entry);
         disperse(fill);
         return;
     }
-    purges_admit_shared(fill_cache(fill)->purges, entry, answer->position);
+    ledger_admit_shared(fill_cache(fill)->ledger, entry, answer->position);
     /* What was fetched while we waited is ours to serve, even if its lifetime ran out meanwhile. */
     bool is_awaited =
-        claim_has_waited(fill->claim) && answer->stored_at + 10 * MILLISECOND >= fill->started_at;
+        lease_has_waited(fill->lease) && answer->stored_at + 10 * MILLISECOND >= fill->started_at;
     bool is_newer = !base || (entry->id != base->id && entry->born > base->born);
-    bool is_fresh = clock_now() < entry_life(entry, fill->ask->route).expires;
-    if (!entry->standing && (is_awaited || (is_fresh && (is_newer || base->standing))))
+    bool is_fresh = clock_now() < entry_life(entry, fill->request->route).expires;
+    if (!entry->purge_state && (is_awaited || (is_fresh && (is_newer || base->purge_state))))
         use_entry(fill, entry);
     else if (fill->only_looks)
         confirm_base(fill);
     else if (is_newer && store_shared(fill, entry))
         disperse(fill); /* The waiters may be able to use it while it is refreshed. */
     else
-        claim_look_past_entry(fill->claim);
+        lease_look_past_entry(fill->lease);
 }
 
 static void take_claim_answer(Fill *fill, const Answer *answer) {
     if (answer->kind == ANSWER_ENTRY) {
         take_entry(fill, answer);
-    } else if (answer->kind == ANSWER_NOTE) {
-        fill_close(fill, answer->note,
-                   answer->note.kind == NOTE_PASS && !fill->is_personal &&
-                       answer->note.reason != REASON_NO_CACHE);
+    } else if (answer->kind == ANSWER_MARKER) {
+        fill_close(fill, answer->marker,
+                   answer->marker.kind == MARKER_HIT_FOR_PASS && !fill->is_personal &&
+                       answer->marker.reason != REASON_NO_CACHE);
         disperse(fill);
     } else if (answer->kind == ANSWER_NOTHING) {
         confirm_base(fill);
     } else if (answer->kind == ANSWER_LEASE) {
         fill->has_lease = true;
         if (answer->is_last_try)
-            fill->note.kind = NOTE_TRIED;
+            fill->marker.kind = MARKER_RETRY;
         fill_fetch(fill);
     } else if (answer->kind == ANSWER_ALONE) {
         go_alone(fill);
-    } else if (claim_has_waited(fill->claim) && fill->flight.news.state == FLIGHT_LOOKING) {
+    } else if (lease_has_waited(fill->lease) && fill->flight.news.state == FLIGHT_LOOKING) {
         flight_edit(&fill->flight)->state = FLIGHT_FETCHING;
         flight_publish(&fill->flight);
     }
@@ -135,7 +135,7 @@ static void take_settlement(Fill *fill, AnswerKind kind) {
 }
 
 void fill_take_answer(Fill *fill) {
-    Answer answer = claim_take_answer(fill->claim);
+    Answer answer = lease_take_answer(fill->lease);
     if (fill->step == FILL_CLAIMING)
         take_claim_answer(fill, &answer);
     else if (fill->step == FILL_SETTLING && answer.kind)

@@ -3,11 +3,12 @@
 #include "proxy/fill_state.h"
 
 #include "base/log.h"
-#include "cache/intake.h"
-#include "cache/mapping.h"
-#include "http/coding.h"
-#include "proxy/ranking.h"
+#include "encoding/coding.h"
+#include "observe/ranking.h"
+#include "policy/revalidation.h"
+#include "policy/storing.h"
 #include "proxy/states.h"
+#include "route/mapping.h"
 
 static const Time pass_time = 10 * SECOND;
 static const Time rest_time = SECOND;
@@ -15,41 +16,41 @@ static const Time longest_rest = MINUTE;
 /* A client that obeys "Retry-After: 1" is back by then. */
 static const Time return_time = 2 * SECOND;
 
-static Note note_for(NoteKind kind, Reason reason, int status, Time time) {
-    return (Note){kind, reason, status, clock_now() + time};
+static Marker note_for(MarkerKind kind, Reason reason, int status, Time time) {
+    return (Marker){kind, reason, status, clock_now() + time};
 }
 
 /* A second try is pointless if the origin has named a time, or if everyone can have the old copy.
  * A failure of a request with credentials is no reason to refuse anyone else. */
-Note fill_note_failure(const Fill *fill, int status, Reason reason) {
+Marker fill_note_failure(const Fill *fill, int status, Reason reason) {
     Time retry_after = MIN(fill->fetch.retry_after, longest_rest);
     bool is_final =
-        fill->note.kind == NOTE_TRIED || retry_after ||
-        cache_may_serve_stale(fill_cache(fill), fill->base, fill->ask->route, clock_now());
+        fill->marker.kind == MARKER_RETRY || retry_after ||
+        cache_may_serve_stale(fill_cache(fill), fill->base, fill->request->route, clock_now());
     if (!is_final)
-        return note_for(NOTE_TRIED, reason, status, rest_time);
+        return note_for(MARKER_RETRY, reason, status, rest_time);
     if (fill->is_personal)
-        return note_for(NOTE_PASS, reason, status, rest_time);
-    return note_for(NOTE_RESTING, reason, status, MAX(rest_time, retry_after));
+        return note_for(MARKER_HIT_FOR_PASS, reason, status, rest_time);
+    return note_for(MARKER_BACK_OFF, reason, status, MAX(rest_time, retry_after));
 }
 
 void fill_note_if_fruitless(const Fill *fill) {
-    const Route *route = fill->ask->route;
+    const Route *route = fill->request->route;
     const News *news = &fill->flight.news;
-    Notes *notes = fill_cache(fill)->notes;
+    Markers *markers = fill_cache(fill)->markers;
     if (route->on_miss != ON_MISS_RETRY || !fill->is_shared || !fill->fetch.started_at)
         return;
     Time now = clock_now();
     bool will_be_found =
         fill->is_stored && entry_life(news->entry, route).while_revalidating > now + return_time;
     /* The note has run out already, so that its reason is all that counts. */
-    if (!will_be_found && !notes_get(notes, fill->key, fill->is_personal, now).reason)
-        notes_set(notes, fill->key, fill->is_personal,
-                  note_for(NOTE_TRIED, news->refusal ? news->refusal : REASON_NO_CACHE, 0, 0));
+    if (!will_be_found && !markers_get(markers, fill->key, fill->is_personal, now).reason)
+        markers_set(markers, fill->key, fill->is_personal,
+                    note_for(MARKER_RETRY, news->refusal ? news->refusal : REASON_NO_CACHE, 0, 0));
 }
 
 static void explain_missing_lifetime(const Route *route) {
-    if (!atomic_exchange(&route->state->has_explained_lifetime, true))
+    if (!(atomic_fetch_or(&((Route *)route)->hints_given, 1) & 1))
         log_warning("the origin states no lifetime for a response, so it is not cached; to cache "
                     "such responses, add "
                     "\"ttl = 1m\" to [route %s]%s",
@@ -58,7 +59,7 @@ static void explain_missing_lifetime(const Route *route) {
 }
 
 static void explain_idle_ttl(const Route *route) {
-    if (route->ttl && !atomic_exchange(&route->state->has_explained_no_cache, true))
+    if (route->ttl && !(atomic_fetch_or(&((Route *)route)->hints_given, 2) & 2))
         log_warning(
             "the origin says no-cache or max-age=0, which overrules the ttl; to go by the ttl, add "
             "\"ignore_cache_control = on\" to [route %s]",
@@ -68,45 +69,45 @@ static void explain_idle_ttl(const Route *route) {
 /* An answer to one request's Range or conditions says nothing about the key. */
 static bool speaks_for_key(const Fill *fill, int status) {
     return !fill->bypass && (fill->is_shared || (status != 206 && status != 304 && status != 416 &&
-                                                 !request_is(&fill->ask->request, "HEAD")));
+                                                 !request_is(&fill->request->http, "HEAD")));
 }
 
 /* A refresh borrows one client's headers, and the origin may have refused just that client. */
 static bool has_spoiled_refresh(const Fill *fill, int status) {
     return fill->is_background && status / 100 == 4 && status != 404 && status != 410 &&
-           !status_is_failure(status) && fill->base && !fill->base->standing &&
-           clock_now() < entry_life(fill->base, fill->ask->route).expires;
+           !status_is_failure(status) && fill->base && !fill->base->purge_state &&
+           clock_now() < entry_life(fill->base, fill->request->route).expires;
 }
 
 static void close_unshared(Fill *fill, int status, Reason refusal) {
     bool is_gone = status == 404 || status == 410;
     /* It may be this one client's fault, so another gets a try before anyone concludes. */
-    bool is_doubtful = status / 100 == 4 && (!fill->is_shared || fill->note.kind != NOTE_TRIED);
+    bool is_doubtful = status / 100 == 4 && (!fill->is_shared || fill->marker.kind != MARKER_RETRY);
     bool drops_entry = !fill->is_personal && (is_gone || !is_doubtful);
     if (refusal == REASON_NO_LIFETIME)
-        explain_missing_lifetime(fill->ask->route);
+        explain_missing_lifetime(fill->request->route);
     if (refusal == REASON_NO_CACHE)
-        explain_idle_ttl(fill->ask->route);
+        explain_idle_ttl(fill->request->route);
     if (refusal == REASON_ORIGIN_ERROR)
-        fill_close(fill, fill->is_shared ? fill_note_failure(fill, status, refusal) : (Note){0},
+        fill_close(fill, fill->is_shared ? fill_note_failure(fill, status, refusal) : (Marker){0},
                    false);
     else if (fill->is_shared && is_doubtful && refusal == REASON_STATUS)
-        fill_close(fill, note_for(NOTE_TRIED, refusal, status, rest_time), drops_entry);
-    else if (fill->is_shared || fill->note.kind == NOTE_PASS)
-        fill_close(fill, note_for(NOTE_PASS, refusal, status, pass_time), drops_entry);
+        fill_close(fill, note_for(MARKER_RETRY, refusal, status, rest_time), drops_entry);
+    else if (fill->is_shared || fill->marker.kind == MARKER_HIT_FOR_PASS)
+        fill_close(fill, note_for(MARKER_HIT_FOR_PASS, refusal, status, pass_time), drops_entry);
     else
-        fill_close(fill, (Note){0}, drops_entry);
+        fill_close(fill, (Marker){0}, drops_entry);
 }
 
 static void forget_note(Fill *fill) {
     Fleet *fleet = fill->worker->proxy->fleet;
-    if (!fill->note.kind && !fill->note.reason)
+    if (!fill->marker.kind && !fill->marker.reason)
         return;
-    notes_set(fill_cache(fill)->notes, fill->key, fill->is_personal, (Note){0});
-    ClaimOrder order = {CLAIM_TO_FORGET_NOTE, fill->key, .url = buffer_text(&fill->url),
+    markers_set(fill_cache(fill)->markers, fill->key, fill->is_personal, (Marker){0});
+    LeaseOrder order = {LEASE_TO_CLEAR_MARKER, fill->key, .url = buffer_text(&fill->url),
                         .is_personal = fill->is_personal};
     if (!fill->is_shared && fleet_is_sharing(fleet))
-        claim_release(claim_start(fleet, &order, NULL));
+        lease_release(lease_start(fleet, &order, NULL));
 }
 
 /* The flight moves to its variant's key. Waiters for other variants can then start theirs at once,
@@ -117,9 +118,9 @@ static void move_to_variant(Fill *fill, Entry *entry) {
     if (!moves && !entry_part(entry, PART_VARY).size)
         return;
     if (moves && fill->has_lease)
-        claim_move(fill->claim, entry);
+        lease_move(fill->lease, entry);
     pthread_mutex_lock(&flights->lock);
-    cache_list_vary(fill_cache(fill), fill->ask, entry);
+    cache_put_vary_index(fill_cache(fill), fill->request, entry);
     if (moves && fill->flight.is_listed)
         flights_list(flights, &fill->flight, entry->node.key);
     pthread_mutex_unlock(&flights->lock);
@@ -127,14 +128,15 @@ static void move_to_variant(Fill *fill, Entry *entry) {
 }
 
 static void accept_cacheable(Fill *fill, Entry *entry) {
-    purges_admit(fill_cache(fill)->purges, entry, fill->flight.news.tick, fill->checked);
+    ledger_admit(fill_cache(fill)->ledger, entry, fill->flight.news.tick, fill->checked);
     if (entry->flags & ENTRY_IS_REUSABLE)
         forget_note(fill);
     else
-        explain_idle_ttl(fill->ask->route);
+        explain_idle_ttl(fill->request->route);
     move_to_variant(fill, entry);
     if (!(entry->flags & ENTRY_IS_REUSABLE))
-        fill_close(fill, note_for(NOTE_PASS, REASON_NO_CACHE, entry->status, pass_time), false);
+        fill_close(fill, note_for(MARKER_HIT_FOR_PASS, REASON_NO_CACHE, entry->status, pass_time),
+                   false);
 }
 
 static Reason find_refusal(Fill *fill, const Verdict *verdict, const Fields *fields) {
@@ -142,19 +144,19 @@ static Reason find_refusal(Fill *fill, const Verdict *verdict, const Fields *fie
     /* A failure with a lifetime may be stored, but not over a copy that can still be served. */
     if (!fill->bypass && status_is_failure(status) &&
         (verdict->refusal ||
-         cache_may_serve_stale(fill_cache(fill), fill->base, fill->ask->route, clock_now())))
+         cache_may_serve_stale(fill_cache(fill), fill->base, fill->request->route, clock_now())))
         return REASON_ORIGIN_ERROR;
     if (verdict->refusal)
-        return verdict->refusal == REASON_STATUS && !fill->is_shared && fill->note.reason &&
+        return verdict->refusal == REASON_STATUS && !fill->is_shared && fill->marker.reason &&
                        !speaks_for_key(fill, status)
-                   ? fill->note.reason
+                   ? fill->marker.reason
                    : verdict->refusal;
     /* Our variants know only gzip, and this client asked for more. A HEAD has no body to store. */
-    bool has_foreign_coding = fill->ask->route->compress && coding_of(fields) == CODING_OTHER;
+    bool has_foreign_coding = fill->request->route->compress && coding_of(fields) == CODING_OTHER;
     if (!fill->is_shared && (has_foreign_coding || !speaks_for_key(fill, status))) {
-        if (verdict->entry->flags & ENTRY_IS_REUSABLE && fill->note.reason != REASON_TOO_LARGE)
+        if (verdict->entry->flags & ENTRY_IS_REUSABLE && fill->marker.reason != REASON_TOO_LARGE)
             forget_note(fill);
-        return fill->note.reason ? fill->note.reason : REASON_VARY;
+        return fill->marker.reason ? fill->marker.reason : REASON_VARY;
     }
     return REASON_NONE;
 }
@@ -165,9 +167,9 @@ static void publish(Fill *fill, const Verdict *verdict, Reason refusal, int64_t 
     news->state = FLIGHT_ANSWERED;
     news->entry = verdict->entry;
     news->source = is_revalidated ? SOURCE_REVALIDATION : SOURCE_ORIGIN;
-    news->refusal = refusal                                    ? refusal
-                    : verdict->entry->standing & STANDING_VOID ? REASON_PURGED
-                                                               : REASON_NONE;
+    news->refusal = refusal                                          ? refusal
+                    : verdict->entry->purge_state & PURGE_STATE_VOID ? REASON_PURGED
+                                                                     : REASON_NONE;
     news->is_cacheable = !verdict->refusal;
     news->is_shareable = !refusal && (verdict->entry->flags & ENTRY_IS_REUSABLE);
     news->is_kept = !refusal;
@@ -191,21 +193,21 @@ static void judge_head(Fill *fill, int status, Fields *fields, int64_t length) {
         status = fill->base->status;
         length = (int64_t)blob_slice(fill->base->body).text.size;
     }
-    Intake intake = {fill->ask, fill->bypass, status,       fields,
-                     length,    now,          clock_wall(), now - fill->fetch.started_at};
+    Intake intake = {fill->request, fill->bypass, status,       fields,
+                     length,        now,          clock_wall(), now - fill->fetch.started_at};
     Verdict verdict = intake_judge(&intake, &fill->withheld);
     if (!verdict.entry) {
         fill_fail(fill, REASON_NO_MEMORY);
         return;
     }
-    ranking_raise(fill->worker->proxy->slowest, fill->ask, time_in_seconds(intake.delay), now);
+    observer_record_fetch(fill->worker->observer, fill->request, intake.delay, now);
     bool is_spoiled = has_spoiled_refresh(fill, status);
     Reason refusal = is_spoiled ? REASON_STATUS : find_refusal(fill, &verdict, fields);
-    bool is_too_large = !refusal && length > fill->ask->route->config->cache.max_object;
+    bool is_too_large = !refusal && length > fill->request->route->config->cache.max_object;
     if (!refusal)
         accept_cacheable(fill, verdict.entry);
     else if (is_spoiled)
-        fill_close(fill, (Note){0}, false);
+        fill_close(fill, (Marker){0}, false);
     else if (speaks_for_key(fill, status) && (verdict.refusal || refusal == REASON_ORIGIN_ERROR))
         close_unshared(fill, status, refusal);
     if (status == 101 || media_is_stream(fields))
@@ -227,7 +229,7 @@ void fill_on_head(void *owner, int status, Fields *fields, int64_t length) {
     if (fill->step != FILL_FETCHING)
         return;
     fill_purge_after_write(fill, status, fields);
-    mapping_rewrite_locations(fields, fill->ask->route, &locations);
+    mapping_rewrite_locations(fields, fill->request->route, &locations);
     judge_head(fill, status, fields, length);
     buffer_free(&locations);
 }

@@ -2,7 +2,7 @@
  * fill_head.c judges the origin's answer, and fill_body.c gathers and stores the rest. */
 #pragma once
 
-#include "fleet/claim.h"
+#include "fleet/lease.h"
 #include "origin/fetch.h"
 #include "proxy/fill.h"
 
@@ -19,20 +19,20 @@ typedef struct {
 
     /* These never change, so any thread may read them. */
     Worker *worker;
-    Ask *ask;
+    CacheRequest *request;
     Entry *base; /* our old copy */
     Buffer url;
     /* These too, under the lock of Flights. */
     _Atomic uint64_t
         checked; /* the URL is known to be unpurged up to this tick; NOT_BEGUN before */
-    Claim *claim;
+    Lease *lease;
 
     List link;
     FillStep step;
     Task task;
     Timer timer;
     Key key;
-    Note note; /* the key's, when the fill started */
+    Marker marker; /* the key's, when the fill started */
     Reason bypass;
     bool is_shared, is_personal, is_background, only_looks, is_write;
     bool revalidates, has_lease, is_stored, is_purging;
@@ -60,7 +60,7 @@ void fill_fetch(Fill *fill);
 /* Nobody may join from here on. */
 void fill_unlist(Fill *fill);
 /* Unlists it, and leaves `note` for the key here and, with the lease, in Redis. */
-void fill_close(Fill *fill, Note note, bool drops_entry);
+void fill_close(Fill *fill, Marker marker, bool drops_entry);
 /* Drops the claim, and with it any lease. */
 void fill_drop_claim(Fill *fill);
 /* The fill is freed by its own task, so this is safe within libcurl's callbacks. */
@@ -76,7 +76,7 @@ void fill_take_answer(Fill *fill);
 /* fill_head.c */
 void fill_on_head(void *fill, int status, Fields *fields, int64_t length);
 /* The note that a failure leaves: one more try, or a rest. */
-Note fill_note_failure(const Fill *fill, int status, Reason reason);
+Marker fill_note_failure(const Fill *fill, int status, Reason reason);
 /* Where clients are told to come back, notes a fetch that left nothing for them to find. */
 void fill_note_if_fruitless(const Fill *fill);
 

@@ -3,9 +3,9 @@
 #include "proxy/fill_state.h"
 
 #include "cache/key.h"
-#include "cache/mapping.h"
-#include "http/coding.h"
+#include "encoding/coding.h"
 #include "http/conditional.h"
+#include "route/mapping.h"
 
 static void add_cookies(Buffer *block, const Route *route, const Field *field) {
     Text rest = field->value;
@@ -52,23 +52,23 @@ static bool route_leaves(const Route *route, Text name) {
 
 static void add_own_fields(Fill *fill, Client *client) {
     static const char *const vias[] = {"1.0 corral", "1.1 corral", "2 corral"};
-    const Request *request = &fill->ask->request;
-    const Route *route = fill->ask->route;
+    const Request *http = &fill->request->http;
+    const Route *route = fill->request->route;
     Buffer *block = &fill->block;
-    if (route->pass_host && request->host.size && route_leaves(route, TEXT("host"))) {
+    if (route->pass_host && http->host.size && route_leaves(route, TEXT("host"))) {
         buffer_add(block, TEXT("Host: "));
-        buffer_add_lower(block, request->host);
+        buffer_add_lower(block, http->host);
         buffer_add(block, TEXT("\r\n"));
     }
     if (route->pass_host && route_leaves(route, TEXT("x-forwarded-proto")) &&
-        !fields_get_named(&request->fields, TEXT("x-forwarded-proto")).size)
-        block_add(block, TEXT("X-Forwarded-Proto"), request->secure ? TEXT("https") : TEXT("http"));
+        !fields_get_named(&http->fields, TEXT("x-forwarded-proto")).size)
+        block_add(block, TEXT("X-Forwarded-Proto"), http->secure ? TEXT("https") : TEXT("http"));
     if (route_leaves(route, TEXT("x-forwarded-for")))
-        add_forwarded_for(block, request);
+        add_forwarded_for(block, http);
     if (route_leaves(route, TEXT("via")))
-        block_add(block, TEXT("Via"), text_of(vias[request->version]));
+        block_add(block, TEXT("Via"), text_of(vias[http->version]));
     if (client && route->config->server.access_log.size &&
-        !fields_have(&request->fields, FIELD_X_REQUEST_ID) &&
+        !fields_have(&http->fields, FIELD_X_REQUEST_ID) &&
         route_leaves(route, TEXT("x-request-id"))) {
         buffer_add(block, TEXT("X-Request-Id: "));
         client_add_id(client, block);
@@ -92,46 +92,46 @@ static void add_validators(Buffer *block, const Entry *base) {
 }
 
 static bool may_revalidate(const Fill *fill) {
-    const Request *request = &fill->ask->request;
-    if (!fill->base || !(fill->base->flags & ENTRY_HAS_VALIDATOR) || request_is(request, "POST"))
+    const Request *http = &fill->request->http;
+    if (!fill->base || !(fill->base->flags & ENTRY_HAS_VALIDATOR) || request_is(http, "POST"))
         return false;
     return fill->is_shared ||
-           (!(request->fields.present & conditional_fields) && !request_is(request, "HEAD"));
+           (!(http->fields.present & conditional_fields) && !request_is(http, "HEAD"));
 }
 
 bool fill_write_request(Fill *fill, Client *client) {
-    const Ask *ask = fill->ask;
-    const Request *request = &ask->request;
+    const CacheRequest *request = fill->request;
+    const Request *http = &request->http;
     Buffer *block = &fill->block;
-    bool picks_coding = fill->is_shared && ask->route->compress &&
-                        route_leaves(ask->route, TEXT("accept-encoding"));
+    bool picks_coding = fill->is_shared && request->route->compress &&
+                        route_leaves(request->route, TEXT("accept-encoding"));
     FieldSet replaced = FIELD_BIT(X_FORWARDED_FOR) | (fill->is_shared ? conditional_fields : 0) |
                         (picks_coding ? FIELD_BIT(ACCEPT_ENCODING) : 0);
     buffer_reserve(block, 512);
-    FIELDS_EACH (field, &request->fields)
+    FIELDS_EACH (field, &http->fields)
         if (!field_is_in(field, replaced))
-            add_client_field(block, ask->route, field);
+            add_client_field(block, request->route, field);
     if (picks_coding)
         block_add(block, TEXT("Accept-Encoding"),
-                  ask->accepts_gzip ? TEXT("gzip") : TEXT("identity"));
+                  request->accepts_gzip ? TEXT("gzip") : TEXT("identity"));
     add_own_fields(fill, client);
     fill->validators_at = block->size;
     if ((fill->revalidates = may_revalidate(fill)))
         add_validators(block, fill->base);
     /* The query options serve the key. A write without one of its parameters is another write. */
-    mapping_add_origin_target(&fill->target, ask->route,
-                              fill->bypass ? request->target : ask->target);
-    buffer_add(&fill->upload.bytes, request->body);
-    fill->upload.has_ended = request_has_whole_body(request) && !request->wants_websocket;
-    fill->fetch.url = digest_of(ask->target).high;
-    fill->fetch.shares_a_quota &= !ask->has_credentials;
+    mapping_add_origin_target(&fill->target, request->route,
+                              fill->bypass ? http->target : request->target);
+    buffer_add(&fill->upload.bytes, http->body);
+    fill->upload.has_ended = request_has_whole_body(http) && !http->wants_websocket;
+    fill->fetch.url = digest_of(request->target).high;
+    fill->fetch.shares_a_quota &= !request->has_credentials;
     fill->fetch.outgoing = (Outgoing){
-        .upstream = ask->route->upstream,
-        .method = fill->is_shared && request_is(request, "HEAD") ? TEXT("GET") : request->method,
+        .upstream = request->route->upstream,
+        .method = fill->is_shared && request_is(http, "HEAD") ? TEXT("GET") : http->method,
         .target = buffer_text(&fill->target),
         .block = buffer_text(block),
-        .body_size = request->body_size,
+        .body_size = http->body_size,
         .upload = &fill->upload,
-        .is_tunnel = request->wants_websocket};
+        .is_tunnel = http->wants_websocket};
     return !block->failed && !fill->target.failed && !fill->upload.bytes.failed;
 }

@@ -1,9 +1,9 @@
 #include "proxy/proxy.h"
 
-#include "proxy/access_log.h"
+#include "observe/access_log.h"
+#include "observe/ranking.h"
 #include "proxy/ahead.h"
 #include "proxy/fill.h"
-#include "proxy/ranking.h"
 #include "proxy/serve.h"
 #include "proxy/states.h"
 #include "proxy/warm.h"
@@ -11,13 +11,11 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#define OUTCOME_NAME(constant, name, meaning) name,
-const char *const outcome_names[OUTCOME_COUNT] = {OUTCOMES(OUTCOME_NAME)};
-
 static Worker *worker_start(Proxy *proxy, size_t index) {
     Worker *worker = calloc(1, sizeof *worker);
     if (!worker || !(worker->loop = loop_new()) ||
         !(worker->transport = transport_new(worker->loop)) ||
+        !(worker->observer = observer_new(proxy->observatory, worker->loop, index)) ||
         (!index && !(worker->warmer = warmer_new(worker)))) {
         free(worker);
         return NULL;
@@ -26,7 +24,6 @@ static Worker *worker_start(Proxy *proxy, size_t index) {
     worker->index = index;
     list_init(&worker->fills);
     list_init(&worker->watches);
-    timer_init(&worker->log_timer, worker->loop, access_log_flush, worker);
     Server *server = &worker->server;
     server->loop = worker->loop;
     server->handler = serve_request;
@@ -47,16 +44,13 @@ Proxy *proxy_new(Cache *cache, Fleet *fleet, const Config *config, size_t worker
     *proxy = (Proxy){.cache = cache,
                      .fleet = fleet,
                      .flights = flights_new(),
-                     .access_log = access_log_new(),
-                     .hottest = ranking_new(),
-                     .slowest = ranking_new(),
+                     .observatory = observatory_new(worker_count),
                      .compressor = loop_new(),
                      .recheck_within = config->redis.recheck_within,
                      .workers = calloc(worker_count, sizeof(void *)),
                      .states = states_new()};
-    bool is_whole = proxy->flights && proxy->access_log && proxy->hottest && proxy->slowest &&
-                    proxy->compressor && proxy->workers && proxy->states &&
-                    loop_start(proxy->compressor, "corral-gzip");
+    bool is_whole = proxy->flights && proxy->observatory && proxy->compressor && proxy->workers &&
+                    proxy->states && loop_start(proxy->compressor, "corral-gzip");
     while (is_whole && proxy->worker_count < worker_count) {
         proxy->workers[proxy->worker_count] = worker_start(proxy, proxy->worker_count);
         is_whole = proxy->workers[proxy->worker_count++] != NULL;
@@ -65,7 +59,7 @@ Proxy *proxy_new(Cache *cache, Fleet *fleet, const Config *config, size_t worker
 }
 
 bool proxy_prepare(Proxy *proxy, Config *config) {
-    return states_attach(proxy, config);
+    return states_attach(proxy, config) && observatory_attach(proxy->observatory, config);
 }
 
 typedef struct {
@@ -134,12 +128,12 @@ static void abort_fetches(void *context) {
     Worker *worker = ((Visit *)context)->worker;
     server_close_all(&worker->server);
     fills_abort(worker);
-    access_log_flush(worker);
+    observer_flush(worker->observer);
 }
 
 void proxy_abort_fetches(Proxy *proxy) {
     on_each_worker(proxy, abort_fetches, &(Visit){0});
-    access_log_await(proxy->access_log);
+    access_log_await(proxy->observatory->access_log);
 }
 
 void proxy_stop(Proxy *proxy) {

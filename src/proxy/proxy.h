@@ -9,35 +9,19 @@
 #include "cache/cache.h"
 #include "fleet/fleet.h"
 #include "net/server.h"
+#include "observe/observer.h"
 #include "origin/transport.h"
 #include "origin/upstream.h"
+#include "policy/lookup.h"
 
 #include <stdalign.h>
-
-/* X(constant, name, meaning) */
-#define OUTCOMES(X) \
-    X(HIT, "hit", "Served fresh from memory.") \
-    X(SHARED, "shared", "Served fresh from Redis.") \
-    X(STALE, "stale", "Served stale, during a refresh or in place of a failure.") \
-    X(COALESCED, "coalesced", "Waited for a fetch that another request started.") \
-    X(MISS, "miss", "Fetched, and stored.") \
-    X(REVALIDATED, "revalidated", "The origin confirmed the stored copy with a 304.") \
-    X(PASS, "pass", "Fetched, and not stored.") \
-    X(ERROR, "error", "Answered by corral itself, with an error or a request to retry.") \
-    X(ABANDONED, "abandoned", "The client left before its answer began.")
-
-#define OUTCOME_CONSTANT(constant, ...) OUTCOME_##constant,
-typedef enum { OUTCOMES(OUTCOME_CONSTANT) OUTCOME_COUNT } Outcome;
-
-extern const char *const outcome_names[OUTCOME_COUNT];
 
 typedef struct Proxy {
     /* Set before the workers start. */
     Cache *cache;
     Fleet *fleet; /* NULL without Redis */
     struct Flights *flights;
-    struct AccessLog *access_log;
-    struct Ranking *hottest, *slowest;
+    Observatory *observatory;
     Loop *compressor;
     Time recheck_within;
     struct Worker **workers;
@@ -60,11 +44,7 @@ typedef struct Worker {
     Config *config;
     List fills, watches;
     struct Warmer *warmer; /* the first worker's */
-    Buffer log_lines;
-    Timer log_timer;
-    Time sampled_at;
-    uint64_t sample_odds; /* against a request being sampled: one less than a power of two */
-    Counter reasons[REASON_COUNT];
+    Observer *observer;
     Server server;
 } Worker;
 

@@ -17,19 +17,19 @@ static void regroup(Wait *wait) {
 }
 
 static void fetch_alone(Wait *wait, const News *news) {
-    Lookup lookup = {.key = wait->client.ask->key,
-                     .is_personal = ask_is_personal(wait->client.ask, TEXT(""))};
-    wait_alone(&wait->client, &lookup, (Note){.reason = news->refusal});
+    Lookup lookup = {.key = wait->client.request->key,
+                     .is_personal = cache_request_is_personal(wait->client.request, TEXT(""))};
+    wait_alone(&wait->client, &lookup, (Marker){.reason = news->refusal});
 }
 
 static bool may_serve_stale(const Wait *wait) {
     const Client *client = &wait->client;
-    return cache_may_serve_stale(client->worker->proxy->cache, wait->entry, client->ask->route,
+    return cache_may_serve_stale(client->worker->proxy->cache, wait->entry, client->request->route,
                                  clock_now());
 }
 
-/* Only the leader gets the origin's own failure. The others look again, and find a note that makes
- * one of them try, or tells them all to stop. */
+/* Only the leader gets the origin's own failure. The others look again, and find a marker that
+ * makes one of them try, or tells them all to stop. */
 static void take_failure(Wait *wait, const News *news) {
     bool is_ours = news->failure == REASON_OVERLOADED || news->failure == REASON_BREAKER_OPEN ||
                    news->failure == REASON_NO_MEMORY;
@@ -92,8 +92,8 @@ static void relay_head(Wait *wait, const News *news) {
     wait_end(wait);
     client->report = report_of(wait, news);
     client->upstream_time = news->upstream_time;
-    if (news->is_kept && is_whole && (!withheld.size || twin_is_needed(news->entry, client->ask)) &&
-        !news->is_as_sent) {
+    if (news->is_kept && is_whole &&
+        (!withheld.size || twin_is_needed(news->entry, client->request)) && !news->is_as_sent) {
         deliver_entry(client, news->entry, clock_now());
         return;
     }
@@ -101,7 +101,7 @@ static void relay_head(Wait *wait, const News *news) {
         news->entry,       withheld, is_whole ? (int64_t)news->body.text.size : news->length,
         news->body,        is_whole, news->is_as_sent,
         news->is_cacheable};
-    if (request_is(&client->ask->request, "HEAD") && news->is_as_sent)
+    if (request_is(&client->request->http, "HEAD") && news->is_as_sent)
         delivery.length = news->length;
     Selection rest = deliver_head(client, &delivery, clock_now());
     if (!rest.size) {
@@ -117,28 +117,30 @@ static void relay_head(Wait *wait, const News *news) {
 /* It must be this request's variant, open to its credentials, and no older than any purge that came
  * before the request. */
 static bool is_for(const Client *client, const News *news) {
-    unsigned standing = purges_standing(client->worker->proxy->cache->purges, news->entry);
-    return news->is_shareable && cache_entry_suits(news->entry, client->ask) &&
-           (!(standing & (STANDING_VOID | STANDING_UNPROVEN)) || client->tick <= news->tick);
+    unsigned purge_state = ledger_state(client->worker->proxy->cache->ledger, news->entry);
+    return news->is_shareable && cache_entry_suits(news->entry, client->request) &&
+           (!(purge_state & (PURGE_STATE_VOID | PURGE_STATE_UNPROVEN)) ||
+            client->tick <= news->tick);
 }
 
 static void take_answer(Wait *wait, const News *news) {
-    const Ask *ask = wait->client.ask;
+    const CacheRequest *request = wait->client.request;
     Entry *entry = news->entry;
     assert(entry);
     bool is_own = wait->waiter.is_leader && news->source < SOURCE_REDIS;
-    bool wants_part =
-        fields_have(&ask->request.fields, FIELD_RANGE) && entry->status == 200 && !news->is_as_sent;
+    bool wants_part = fields_have(&request->http.fields, FIELD_RANGE) && entry->status == 200 &&
+                      !news->is_as_sent;
     bool needs_plain =
-        (entry->flags & ENTRY_HAS_PLAIN_TWIN) && !ask->accepts_gzip && !news->is_as_sent;
+        (entry->flags & ENTRY_CONVERTS_TO_PLAIN) && !request->accepts_gzip && !news->is_as_sent;
     bool needs_all = needs_plain || (wants_part && news->length == LENGTH_UNKNOWN);
     bool is_long = news->length == LENGTH_UNKNOWN || news->length > SKIPPED_SIZE_MAX;
 
     if (!is_own && !is_for(&wait->client, news)) {
         bool is_our_variant =
             news->is_shareable &&
-            key_equal(entry->node.key, ask_variant_key(ask, entry_part(entry, PART_VARY)));
-        if (is_our_variant && !cache_entry_suits(entry, ask))
+            key_equal(entry->node.key,
+                      cache_request_variant_key(request, entry_part(entry, PART_VARY)));
+        if (is_our_variant && !cache_entry_suits(entry, request))
             fetch_alone(wait, news);
         else
             regroup(wait);
@@ -146,7 +148,7 @@ static void take_answer(Wait *wait, const News *news) {
                ((needs_plain && !is_own) || (wants_part && is_long && !news->is_complete))) {
         fetch_alone(wait, news);
     } else if (wait->is_impatient && news->is_kept && !news->is_complete) {
-        deliver_error(&wait->client, (int)ask->route->retry_status, REASON_FILLING, SECOND);
+        deliver_error(&wait->client, (int)request->route->retry_status, REASON_FILLING, SECOND);
     } else if (!needs_all || !news->is_kept || news->is_complete) {
         News whole = *news;
         /* The trailers speak of the origin's bytes, not of what this client will get. */
@@ -167,7 +169,7 @@ static void await_head(Wait *wait, const News *news) {
     } else if (news->state == FLIGHT_ANSWERED) {
         take_answer(wait, news);
     } else if (news->state == FLIGHT_FETCHING && wait->is_impatient) {
-        deliver_error(&wait->client, (int)wait->client.ask->route->retry_status, REASON_FILLING,
+        deliver_error(&wait->client, (int)wait->client.request->route->retry_status, REASON_FILLING,
                       SECOND);
     }
 }

@@ -1,6 +1,6 @@
 #include "proxy/serve.h"
 
-#include "base/grace.h"
+#include "base/epoch.h"
 #include "cache/key.h"
 #include "http/graphql.h"
 #include "proxy/ahead.h"
@@ -11,10 +11,10 @@
 /* After this many flights that did not suit it, a request fetches for itself. */
 enum { ROUNDS_MAX = 8 };
 
-static bool demands_revalidation(const Ask *ask, const Lookup *lookup, Time now) {
-    if (!ask->route->allow_client_no_cache || !lookup->entry)
+static bool demands_revalidation(const CacheRequest *request, const Lookup *lookup, Time now) {
+    if (!request->route->allow_client_no_cache || !lookup->entry)
         return false;
-    Directives wishes = directives_of_request(&ask->request.fields);
+    Directives wishes = directives_of_request(&request->http.fields);
     return wishes.no_cache ||
            (wishes.max_age != UNSTATED && now - lookup->entry->born > wishes.max_age * SECOND) ||
            (wishes.min_fresh != UNSTATED && lookup->life.expires - now < wishes.min_fresh * SECOND);
@@ -22,7 +22,7 @@ static bool demands_revalidation(const Ask *ask, const Lookup *lookup, Time now)
 
 static void serve_hit(Client *client, const Lookup *lookup, Time now) {
     store_touch(lookup->entry);
-    ahead_on_hit(client->worker, client->ask, lookup, now);
+    ahead_on_hit(client->worker, client->request, lookup, now);
     client->report =
         (Report){.outcome = lookup->use == USE_STALE_AND_REFRESH ? OUTCOME_STALE : OUTCOME_HIT};
     deliver_entry(client, lookup->entry, now);
@@ -30,7 +30,7 @@ static void serve_hit(Client *client, const Lookup *lookup, Time now) {
 
 void serve_failure(Client *client, Entry *stale, int status, Reason reason, Time retry_after) {
     Time now = clock_now();
-    if (!cache_may_serve_stale(client->worker->proxy->cache, stale, client->ask->route, now)) {
+    if (!cache_may_serve_stale(client->worker->proxy->cache, stale, client->request->route, now)) {
         deliver_error(client, status, reason, retry_after);
         return;
     }
@@ -40,19 +40,19 @@ void serve_failure(Client *client, Entry *stale, int status, Reason reason, Time
 }
 
 /* A stored POST was proved harmless by the same bytes, so only a miss pays for parsing its body. */
-static Reason find_late_bypass(const Ask *ask) {
-    Directives wishes = directives_of_request(&ask->request.fields);
+static Reason find_late_bypass(const CacheRequest *request) {
+    Directives wishes = directives_of_request(&request->http.fields);
     if (wishes.only_if_cached)
         return REASON_ONLY_IF_CACHED;
-    if (request_is(&ask->request, "POST") && !graphql_allows_caching(&ask->request))
+    if (request_is(&request->http, "POST") && !graphql_allows_caching(&request->http))
         return REASON_NOT_A_QUERY;
     return wishes.no_store ? REASON_REQUEST_NO_STORE : REASON_NONE;
 }
 
 static void serve_miss(Client *client, const Lookup *lookup, Time now) {
-    Reason bypass = client->rounds ? REASON_NONE : find_late_bypass(client->ask);
-    Note note =
-        notes_get(client->worker->proxy->cache->notes, lookup->key, lookup->is_personal, now);
+    Reason bypass = client->rounds ? REASON_NONE : find_late_bypass(client->request);
+    Marker marker =
+        markers_get(client->worker->proxy->cache->markers, lookup->key, lookup->is_personal, now);
     client->report.forward = lookup->entry          ? "stale"
                              : lookup->has_variants ? "vary-miss"
                                                     : "uri-miss";
@@ -60,55 +60,56 @@ static void serve_miss(Client *client, const Lookup *lookup, Time now) {
         deliver_error(client, 504, bypass, 0);
     else if (bypass)
         wait_pass(client, bypass);
-    else if (note.kind == NOTE_RESTING)
-        serve_failure(client, lookup->entry, note.status, REASON_BACKING_OFF, note.until - now);
-    else if (note.kind == NOTE_PASS || lookup->is_for_others || client->rounds >= ROUNDS_MAX)
-        wait_alone(client, lookup, note);
+    else if (marker.kind == MARKER_BACK_OFF)
+        serve_failure(client, lookup->entry, marker.status, REASON_BACKING_OFF, marker.until - now);
+    else if (marker.kind == MARKER_HIT_FOR_PASS || lookup->is_for_others ||
+             client->rounds >= ROUNDS_MAX)
+        wait_alone(client, lookup, marker);
     else
-        wait_together(client, lookup, note);
+        wait_together(client, lookup, marker);
 }
 
 void serve_from_cache(Client *client) {
     Proxy *proxy = client->worker->proxy;
-    Time now = client->wait ? clock_now() : client->ask->request.began;
-    grace_enter();
-    Lookup lookup = cache_lookup(proxy->cache, client->ask, now, proxy->recheck_within);
-    if (!client->rounds && demands_revalidation(client->ask, &lookup, now)) {
+    Time now = client->wait ? clock_now() : client->request->http.began;
+    epoch_enter();
+    Lookup lookup = cache_lookup(proxy->cache, client->request, now, proxy->recheck_within);
+    if (!client->rounds && demands_revalidation(client->request, &lookup, now)) {
         client->report.forward = "request";
-        wait_alone(client, &lookup, (Note){0});
+        wait_alone(client, &lookup, (Marker){0});
     } else if (lookup.use == USE_NONE || lookup.use == USE_AFTER_REVALIDATION) {
         serve_miss(client, &lookup, now);
     } else {
         serve_hit(client, &lookup, now);
     }
-    grace_leave();
+    epoch_leave();
 }
 
-void serve_request(void *context, Stream *stream, Request *request) {
+void serve_request(void *context, Stream *stream, Request *http) {
     Worker *worker = context;
-    Ask ask;
+    CacheRequest request;
     BUFFER_ON_STACK(scratch, 1024);
-    Text authorization = request_is(request, "PURGE")
-                             ? fields_get_named(&request->fields, TEXT("authorization"))
+    Text authorization = request_is(http, "PURGE")
+                             ? fields_get_named(&http->fields, TEXT("authorization"))
                              : TEXT("");
-    ask_read(&ask, worker->config, request, &scratch);
+    cache_request_read(&request, worker->config, http, &scratch);
     Client client = {.worker = worker,
                      .stream = stream,
-                     .ask = &ask,
-                     .tick = purges_tick(worker->proxy->cache->purges)};
-    if (ask.request.fault) {
-        deliver_error(&client, ask.request.fault,
-                      ask.request.fault == 503 ? REASON_NO_MEMORY : REASON_BAD_REQUEST, 0);
-    } else if (request_is(request, "PURGE")) {
+                     .request = &request,
+                     .tick = ledger_tick(worker->proxy->cache->ledger)};
+    if (request.http.fault) {
+        deliver_error(&client, request.http.fault,
+                      request.http.fault == 503 ? REASON_NO_MEMORY : REASON_BAD_REQUEST, 0);
+    } else if (request_is(http, "PURGE")) {
         purging_serve_method(&client, authorization);
-    } else if (!ask.route->upstream) {
+    } else if (!request.route->upstream) {
         deliver_error(&client, 404, REASON_NO_ROUTE, 0);
-    } else if (ask.bypass) {
-        wait_pass(&client, ask.bypass);
-    } else if (!request_has_whole_body(request)) {
+    } else if (request.bypass) {
+        wait_pass(&client, request.bypass);
+    } else if (!request_has_whole_body(http)) {
         wait_for_body(&client);
     } else {
-        ask_make_key(&ask);
+        cache_request_make_key(&request);
         serve_from_cache(&client);
     }
     buffer_free(&scratch);

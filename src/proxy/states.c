@@ -54,7 +54,7 @@ static bool add_upstream(Proxy *proxy, const UpstreamConfig *config) {
     if (upstream)
         limit_set_cap(&upstream->limit, config->max_concurrent);
     if (!state || !upstream ||
-        (proxy->fleet && !fleet_share_limit(proxy->fleet, name, &upstream->limit))) {
+        (proxy->fleet && !fleet_divide_limit(proxy->fleet, name, &upstream->limit))) {
         free(upstream);
         free(state);
         return false;
@@ -71,14 +71,12 @@ static RouteState *state_for(Proxy *proxy, const Route *route) {
     TableNode *node = table_find(&proxy->states->routes, name);
     if (node)
         return OWNER_OF(node, RouteState, node);
-    size_t size = sizeof(RouteState) + proxy->worker_count * sizeof(RouteCounters);
-    RouteState *state = aligned_alloc(alignof(RouteState), size);
+    RouteState *state = calloc(1, sizeof *state);
     if (!state)
         return NULL;
-    memset(state, 0, size);
     state->node.key = name;
-    state->upstream = states_upstream(proxy, route->upstream);
-    limit_init(&state->limit);
+    state->gate.upstream = states_upstream(proxy, route->upstream);
+    limit_init(&state->gate.limit);
     table_add(&proxy->states->routes, &state->node);
     list_append(&proxy->states->route_list, &state->link);
     return state;
@@ -91,13 +89,14 @@ bool states_attach(Proxy *proxy, Config *config) {
             return false;
     for (size_t i = 0; i < config->route_count; i++) {
         Route *route = config->routes[i];
-        RouteState *state = route->state = state_for(proxy, route);
+        RouteState *state = state_for(proxy, route);
         if (!state)
             return false;
+        route->gate = &state->gate;
         if (!route->max_concurrent || !proxy->fleet || state->is_limit_shared)
             continue;
         if (!(state->is_limit_shared =
-                  fleet_share_limit(proxy->fleet, state->node.key, &state->limit)))
+                  fleet_divide_limit(proxy->fleet, state->node.key, &state->gate.limit)))
             return false;
     }
     return true;
@@ -110,8 +109,8 @@ void states_apply_caps(Proxy *proxy, const Config *config) {
         state->is_in_use = true;
     }
     for (size_t i = 0; i < config->route_count; i++) {
-        limit_set_cap(&config->routes[i]->state->limit, config->routes[i]->max_concurrent);
-        config->routes[i]->state->is_in_use = true;
+        limit_set_cap(&config->routes[i]->gate->limit, config->routes[i]->max_concurrent);
+        OWNER_OF(config->routes[i]->gate, RouteState, gate)->is_in_use = true;
     }
     LIST_EACH (link, &proxy->states->upstream_list) {
         UpstreamState *state = OWNER_OF(link, UpstreamState, link);
@@ -120,21 +119,7 @@ void states_apply_caps(Proxy *proxy, const Config *config) {
     }
     LIST_EACH (link, &proxy->states->route_list) {
         RouteState *state = OWNER_OF(link, RouteState, link);
-        limit_set_retired(&state->limit, !state->is_in_use);
+        limit_set_retired(&state->gate.limit, !state->is_in_use);
         state->is_in_use = false;
     }
-}
-
-int64_t states_count(const Proxy *proxy, const Route *route, Outcome outcome) {
-    int64_t total = 0;
-    for (size_t i = 0; i < proxy->worker_count; i++)
-        total += route->state->counters[i].outcomes[outcome];
-    return total;
-}
-
-int64_t states_count_reason(const Proxy *proxy, Reason reason) {
-    int64_t total = 0;
-    for (size_t i = 0; i < proxy->worker_count; i++)
-        total += proxy->workers[i]->reasons[reason];
-    return total;
 }

@@ -1,6 +1,6 @@
 #include "proxy/twin.h"
 
-#include "http/coding.h"
+#include "encoding/coding.h"
 
 #include <stdlib.h>
 
@@ -18,8 +18,8 @@ struct TwinJob {
 
 static Blob *make(const Entry *entry, size_t limit) {
     Text body = blob_slice(entry->body).text;
-    return entry->flags & ENTRY_HAS_GZIP_TWIN ? coding_compress(body)
-                                              : coding_decompress(body, limit);
+    return entry->flags & ENTRY_CONVERTS_TO_GZIP ? coding_compress(body)
+                                                 : coding_decompress(body, limit);
 }
 
 static void finish_job(void *owner) {
@@ -34,9 +34,9 @@ static void finish_job(void *owner) {
 /* Jobs run one at a time, so of many for one entry only the first does any work. */
 static void run_job(void *owner) {
     TwinJob *job = owner;
-    if (job->entry->twin_state < TWIN_READY)
-        store_attach_twin(job->worker->proxy->cache->store, job->entry,
-                          make(job->entry, job->limit));
+    if (job->entry->encoding_state < ENCODING_READY)
+        store_attach_encoded(job->worker->proxy->cache->store, job->entry,
+                             make(job->entry, job->limit));
     task_init(&job->task, job->worker->loop, finish_job, job);
     task_post(&job->task);
 }
@@ -60,19 +60,19 @@ void twin_cancel(TwinJob *job) {
 }
 
 Blob *twin_get(Worker *worker, Entry *entry) {
-    uint8_t state = entry->twin_state;
-    bool compresses = entry->flags & ENTRY_HAS_GZIP_TWIN;
+    uint8_t state = entry->encoding_state;
+    bool compresses = entry->flags & ENTRY_CONVERTS_TO_GZIP;
     bool is_quick = blob_slice(entry->body).text.size <= QUICK_PLAIN_SIZE;
-    if (state != TWIN_ABSENT ||
+    if (state != ENCODING_ABSENT ||
         (!is_quick && (!compresses || worker->proxy->twin_job_count >= OPTIONAL_JOBS_MAX)) ||
-        !atomic_compare_exchange_strong(&entry->twin_state, &state, TWIN_IN_PROGRESS))
-        return entry->twin;
-    Blob *twin =
+        !atomic_compare_exchange_strong(&entry->encoding_state, &state, ENCODING_IN_PROGRESS))
+        return entry->encoded;
+    Blob *encoded =
         is_quick ? make(entry, MIN(QUICK_INFLATED_SIZE, (size_t)worker->config->cache.max_object))
                  : NULL;
-    if (twin || (is_quick && compresses))
-        store_attach_twin(worker->proxy->cache->store, entry, twin);
+    if (encoded || (is_quick && compresses))
+        store_attach_encoded(worker->proxy->cache->store, entry, encoded);
     else if (compresses)
         twin_await(worker, entry, NULL, NULL);
-    return entry->twin;
+    return entry->encoded;
 }

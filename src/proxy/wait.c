@@ -1,7 +1,7 @@
 #include "proxy/wait_state.h"
 
 #include "cache/key.h"
-#include "cache/refresh.h"
+#include "policy/refresh.h"
 #include "proxy/deliver.h"
 #include "proxy/serve.h"
 
@@ -34,26 +34,26 @@ static void on_body(void *owner, Text data) {
         buffer_add(&wait->body, data);
         if (wait->body.failed)
             deliver_error(&wait->client, 503, REASON_NO_MEMORY, 0);
-        else if (wait->body.size > (size_t)wait->client.ask->route->max_body)
+        else if (wait->body.size > (size_t)wait->client.request->route->max_body)
             wait_pass(&wait->client, REASON_REQUEST_BODY);
     }
 }
 
 static void key_on_body(Wait *wait) {
-    Ask *partial = (Ask *)wait->client.ask;
-    Ask view = *partial;
+    CacheRequest *partial = (CacheRequest *)wait->client.request;
+    CacheRequest view = *partial;
     view.holders = 0;
-    view.request.body = buffer_text(&wait->body);
-    view.request.body_size = (int64_t)wait->body.size;
-    ask_make_key(&view);
-    Ask *whole = ask_copy(&view);
+    view.http.body = buffer_text(&wait->body);
+    view.http.body_size = (int64_t)wait->body.size;
+    cache_request_make_key(&view);
+    CacheRequest *whole = cache_request_copy(&view);
     buffer_free(&wait->body);
     if (!whole) {
         deliver_error(&wait->client, 503, REASON_NO_MEMORY, 0);
         return;
     }
-    wait->client.ask = whole;
-    ask_release(partial);
+    wait->client.request = whole;
+    cache_request_release(partial);
     serve_from_cache(&wait->client);
 }
 
@@ -83,14 +83,14 @@ static Wait *wait_new(const Client *client) {
     static const StreamEvents stream_events = {on_body, on_body_end, on_sent, on_closed};
     static const LeaderEvents leader_events = {on_interim, on_upload_taken};
     Wait *wait = malloc(sizeof *wait);
-    Ask *ask = ask_copy(client->ask);
-    if (!wait || !ask) {
-        ask_release(ask);
+    CacheRequest *request = cache_request_copy(client->request);
+    if (!wait || !request) {
+        cache_request_release(request);
         free(wait);
         return NULL;
     }
     *wait = (Wait){.client = *client, .waiter.client = &leader_events};
-    wait->client.ask = ask;
+    wait->client.request = request;
     wait->client.wait = wait;
     task_init(&wait->waiter.wake, client->worker->loop, relay_news, wait);
     timer_init(&wait->deadline, client->worker->loop, on_deadline, wait);
@@ -120,7 +120,7 @@ void wait_end(Wait *wait) {
         return;
     wait->is_counted = false;
     wait->client.worker->proxy->waiting_count--;
-    wait->client.waited = clock_now() - wait->client.ask->request.began;
+    wait->client.waited = clock_now() - wait->client.request->http.began;
     metric_add(METRIC_WAITING, -1);
 }
 
@@ -131,7 +131,7 @@ void wait_free(Wait *wait) {
     twin_cancel(wait->twin_job);
     entry_release(wait->entry);
     buffer_free(&wait->body);
-    ask_release((Ask *)wait->client.ask);
+    cache_request_release((CacheRequest *)wait->client.request);
     free(wait);
 }
 
@@ -141,29 +141,30 @@ static Wait *wait_for_head(Client *client, Entry *stale) {
         return wait;
     wait->is_counted = true;
     metric_add(METRIC_WAITING, 1);
-    if (++client->worker->proxy->waiting_count <= client->ask->route->config->server.max_waiters)
+    if (++client->worker->proxy->waiting_count <=
+        client->request->route->config->server.max_waiters)
         return wait;
     serve_failure(&wait->client, stale, 503, REASON_OVERLOADED, 0);
     return NULL;
 }
 
-static FillOrder order_for(Wait *wait, const Lookup *lookup, Note note) {
+static FillOrder order_for(Wait *wait, const Lookup *lookup, Marker marker) {
     return (FillOrder){.worker = wait->client.worker,
-                       .ask = wait->client.ask,
+                       .request = wait->client.request,
                        .lookup = lookup,
-                       .note = note,
+                       .marker = marker,
                        .client = &wait->client};
 }
 
-void wait_together(Client *client, const Lookup *lookup, Note note) {
+void wait_together(Client *client, const Lookup *lookup, Marker marker) {
     Wait *wait = wait_for_head(client, lookup->entry);
     if (!wait)
         return;
-    const Route *route = wait->client.ask->route;
-    FillOrder order = order_for(wait, lookup, note);
+    const Route *route = wait->client.request->route;
+    FillOrder order = order_for(wait, lookup, marker);
     /* A client is told to come back only if its coming back is likely to find an entry. */
     wait->is_impatient =
-        route->on_miss == ON_MISS_RETRY && !lookup->is_personal && !note.kind && !note.reason;
+        route->on_miss == ON_MISS_RETRY && !lookup->is_personal && !marker.kind && !marker.reason;
     if (!wait->client.rounds++)
         timer_set(&wait->deadline, route->wait_timeout);
     JoinResult result = fill_join(&order, &wait->waiter);
@@ -185,10 +186,10 @@ static void start_own_fetch(Wait *wait, const FillOrder *order) {
     buffer_free(&wait->body);
 }
 
-void wait_alone(Client *client, const Lookup *lookup, Note note) {
+void wait_alone(Client *client, const Lookup *lookup, Marker marker) {
     Wait *wait = wait_for_head(client, lookup->entry);
     if (wait) {
-        FillOrder order = order_for(wait, lookup, note);
+        FillOrder order = order_for(wait, lookup, marker);
         start_own_fetch(wait, &order);
     }
 }
@@ -197,7 +198,7 @@ void wait_pass(Client *client, Reason bypass) {
     client->report.forward = bypass == REASON_METHOD ? "method" : "bypass";
     Wait *wait = wait_for_head(client, NULL);
     if (wait) {
-        FillOrder order = order_for(wait, &(Lookup){0}, (Note){0});
+        FillOrder order = order_for(wait, &(Lookup){0}, (Marker){0});
         order.bypass = bypass;
         start_own_fetch(wait, &order);
     }
@@ -214,7 +215,7 @@ static void on_twin(void *owner) {
 }
 
 void wait_for_twin(Client *client, Entry *entry) {
-    if (entry->twin_state == TWIN_IMPOSSIBLE) {
+    if (entry->encoding_state == ENCODING_IMPOSSIBLE) {
         wait_pass(client, REASON_TOO_LARGE);
         return;
     }

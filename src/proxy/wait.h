@@ -6,10 +6,10 @@
 
 typedef struct Wait Wait;
 
-/* Joins the key's flight, or starts it. The lookup must still be within its grace. */
-void wait_together(Client *client, const Lookup *lookup, Note note);
+/* Joins the key's flight, or starts it. The lookup must still be within its epoch. */
+void wait_together(Client *client, const Lookup *lookup, Marker marker);
 /* Fetches for itself. What comes back may still be stored. */
-void wait_alone(Client *client, const Lookup *lookup, Note note);
+void wait_alone(Client *client, const Lookup *lookup, Marker marker);
 /* Passes the request and its response through, past the cache. */
 void wait_pass(Client *client, Reason bypass);
 /* Gathers a body that is part of the key, and then looks it up. */

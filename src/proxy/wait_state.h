@@ -17,7 +17,7 @@ struct Wait {
     Client client;
     Waiter waiter;
     Timer deadline;
-    Entry *entry; /* the stale copy to fall back on, or the entry whose twin is awaited */
+    Entry *entry; /* the stale copy to fall back on, or the entry whose encoded body is awaited */
     TwinJob *twin_job;
     Buffer body;
     int64_t left; /* of the response's body, or LENGTH_UNKNOWN */

@@ -65,12 +65,12 @@ static void start_due(void *owner) {
     warmer->next_at = MAX(warmer->next_at, now - 10 * MILLISECOND);
     while (warmer->next_at <= now && warmer->running < RUNNING_MAX &&
            next_url(&rest, &url, &line)) {
-        Ask *ask = ask_to_warm(worker->config, url, TEXT(""));
-        if (ask && errand_start(worker, ask, 0, on_done, warmer))
+        CacheRequest *request = cache_request_to_warm(worker->config, url, TEXT(""));
+        if (request && errand_start(worker, request, 0, on_done, warmer))
             warmer->running++;
         else
             count_done(warmer, REASON_NO_ROUTE);
-        ask_release(ask);
+        cache_request_release(request);
         warmer->next_at += SECOND / worker->config->cache.warm_rate;
     }
     warmer->taken = warmer->queue.size - rest.size;
@@ -120,10 +120,10 @@ static void add_lines(void *context) {
 int64_t warmer_check(const Config *config, Text lines) {
     int64_t line = 0;
     for (Text url; next_url(&lines, &url, &line);) {
-        Ask *ask = ask_to_warm(config, url, TEXT(""));
-        if (!ask)
+        CacheRequest *request = cache_request_to_warm(config, url, TEXT(""));
+        if (!request)
             return line;
-        ask_release(ask);
+        cache_request_release(request);
     }
     return 0;
 }

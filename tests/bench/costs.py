@@ -168,3 +168,6 @@ def restart():
         ready = time.monotonic() - began
         load.fill(corral)
         row('100,000 entries of 1 KiB', ready * 1000, fetches(origin) - before - 1)
+
+
+PARTS = [hits, misses, protocols, kinds, shapes, growth, tails, memory, restart]

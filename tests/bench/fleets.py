@@ -241,3 +241,6 @@ def writes(servers, origin):
     before = fetches(origin)
     reads.fill(servers[1])
     return f'{rate:.0f} a second; {sizes[0]} at 30 s, {sizes[1]} at 60 s; {fetches(origin) - before - 1} of 5,000 other entries lost'
+
+
+PARTS = [herds, cap, sharing, purges]

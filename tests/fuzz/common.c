@@ -20,11 +20,12 @@ const Config *fuzz_config(void) {
     return config;
 }
 
-const Ask *fuzz_ask(void) {
-    static const Ask *ask;
-    if (!ask)
-        ask = ask_for_url(fuzz_config(), TEXT("/b/c"), TEXT("a"), TEXT("Accept-Language: en\r\n"));
-    return ask;
+const CacheRequest *fuzz_ask(void) {
+    static const CacheRequest *request;
+    if (!request)
+        request = cache_request_for_url(fuzz_config(), TEXT("/b/c"), TEXT("a"),
+                                        TEXT("Accept-Language: en\r\n"));
+    return request;
 }
 
 void fuzz_take_fields(Text *input, Fields *fields) {

@@ -12,6 +12,6 @@ void fuzz(Text input);
 /* A config with most route options in use. */
 const Config *fuzz_config(void);
 /* A GET that the config caches. */
-const Ask *fuzz_ask(void);
+const CacheRequest *fuzz_ask(void);
 /* Takes valid header lines off the front of `input`. */
 void fuzz_take_fields(Text *input, Fields *fields);

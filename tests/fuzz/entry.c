@@ -1,8 +1,8 @@
 /* An entry's value in Redis, with its checksum put right so that the fuzzer gets past it. */
 #include "fuzz/common.h"
 
-#include "cache/record.h"
-#include "fleet/claim_state.h"
+#include "fleet/lease_state.h"
+#include "persist/record.h"
 
 enum { RECORD_START = 96 };
 
@@ -17,10 +17,10 @@ void fuzz(Text input) {
     redisReply text = {.type = REDIS_REPLY_STRING, .str = value.at, .len = value.size};
     redisReply reply = {
         .type = REDIS_REPLY_ARRAY, .elements = 3, .element = (redisReply *[]){&left, &left, &text}};
-    lease_read_note(&reply);
-    Answer answer = lease_read_entry(&(Claim){.order.url = TEXT("/a")}, &reply);
+    lease_read_marker(&reply);
+    Answer answer = lease_read_entry(&(Lease){.order.url = TEXT("/a")}, &reply);
     if (answer.entry) {
-        purges_admit_shared(cache->purges, answer.entry, answer.position);
+        ledger_admit_shared(cache->ledger, answer.entry, answer.position);
         cache_entry_suits(answer.entry, fuzz_ask());
         cache_may_serve_stale(cache, answer.entry, fuzz_ask()->route, DAY);
         assert(block_is_valid(entry_block(answer.entry)));

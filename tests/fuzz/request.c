@@ -3,9 +3,9 @@
 #include "fuzz/common.h"
 
 #include "cache/key.h"
-#include "cache/mapping.h"
 #include "http/graphql.h"
 #include "net/connection.h"
+#include "route/mapping.h"
 
 #include <unistd.h>
 
@@ -26,20 +26,20 @@ static void on_body_end(void *stream, Text trailers) {
 static void ignore(void *stream) {
 }
 
-static void check_ask(Request *request) {
-    Ask ask;
+static void check_ask(Request *http) {
+    CacheRequest request;
     Buffer scratch = {0};
     Buffer out = {0};
-    ask_read(&ask, fuzz_config(), request, &scratch);
-    ask_make_key(&ask);
-    ask_variant_key(&ask, TEXT("accept-language,cookie,x-a"));
-    graphql_allows_caching(&ask.request);
-    FIELDS_EACH (field, &ask.request.fields)
+    cache_request_read(&request, fuzz_config(), http, &scratch);
+    cache_request_make_key(&request);
+    cache_request_variant_key(&request, TEXT("accept-language,cookie,x-a"));
+    graphql_allows_caching(&request.http);
+    FIELDS_EACH (field, &request.http.fields)
         block_add(&out, field->name, field->value);
     assert(block_is_valid(buffer_text(&out)));
     buffer_clear(&out);
-    ask_add_url(&ask, &out);
-    mapping_add_origin_target(&out, ask.route, ask.target);
+    cache_request_add_url(&request, &out);
+    mapping_add_origin_target(&out, request.route, request.target);
     assert(!text_has_control(buffer_text(&out)) && !text_has(buffer_text(&out), ' '));
     buffer_free(&scratch);
     buffer_free(&out);

@@ -1,12 +1,12 @@
 /* An origin's head, from its lines to an entry, a revalidation and a record. */
 #include "fuzz/common.h"
 
-#include "cache/intake.h"
-#include "cache/mapping.h"
-#include "cache/record.h"
-#include "http/coding.h"
+#include "encoding/coding.h"
 #include "origin/head.h"
+#include "persist/record.h"
+#include "policy/storing.h"
 #include "proxy/purging.h"
+#include "route/mapping.h"
 
 static void take_head(const ResponseHead *head, Text body) {
     FIELDS_ON_STACK(fields);
@@ -19,8 +19,8 @@ static void take_head(const ResponseHead *head, Text body) {
     if (!fields_add_block(&fields, buffer_text(&head->block)) ||
         !response_find_length(&fields, &intake.length))
         return;
-    purging_add_write(&out, intake.ask, head->status, &fields);
-    mapping_rewrite_locations(&fields, intake.ask->route, &locations);
+    invalidation_add_write(&out, intake.request, head->status, &fields);
+    mapping_rewrite_locations(&fields, intake.request->route, &locations);
     Verdict verdict = intake_judge(&intake, &out);
     intake_merge(&update, verdict.entry);
     buffer_clear(&out);

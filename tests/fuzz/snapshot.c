@@ -1,7 +1,7 @@
 /* A snapshot file, and the same bytes as a journal of purges. */
 #include "fuzz/common.h"
 
-#include "cache/snapshot.h"
+#include "persist/snapshot.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "harness/origin.h"
 
-#include "http/coding.h"
+#include "encoding/coding.h"
 
 #include <pthread.h>
 #include <sys/socket.h>

@@ -24,9 +24,10 @@ static void print_setting(const Setting *setting) {
 }
 
 static void print_settings(void) {
-    start_page("settings.md", "Settings", "src/config/settings.c");
+    start_page("settings.md", "Settings", "the tables in src/config");
     printf("\n[Configuration](../configuration.md) gives the syntax.\n");
-    for (const SectionInfo *info = section_info; info < section_info + SECTION_COUNT; info++) {
+    for (SectionKind kind = 0; kind < SECTION_COUNT; kind++) {
+        const SectionInfo *info = section_info[kind];
         printf("\n## [%s%s%s]\n\n| Setting | Default | Meaning |\n|---|---|---|\n", info->name,
                info->argument ? " " : "", info->argument ? info->argument : "");
         for (size_t i = 0; i < info->count; i++)

@@ -1,6 +1,6 @@
 #include "unit/fixtures.h"
 
-#include "base/grace.h"
+#include "base/epoch.h"
 
 static void *kept(void *memory) {
     return *(void **)scratch(sizeof memory) = memory;
@@ -20,24 +20,26 @@ Fields fields_of(const char *block) {
     return fields;
 }
 
-Ask *ask_of(const Config *config, const char *url, const char *block) {
-    Ask *ask = ask_for_url(config, text_of(url), TEXT(""), text_of(block));
-    REQUIRE(ask, "%s is no URL", url);
-    return kept(ask);
+CacheRequest *request_of(const Config *config, const char *url, const char *block) {
+    CacheRequest *request = cache_request_for_url(config, text_of(url), TEXT(""), text_of(block));
+    REQUIRE(request, "%s is no URL", url);
+    return kept(request);
 }
 
-static Verdict judge_unkept(const Ask *ask, int status, const char *block, Time delay) {
+static Verdict judge_unkept(const CacheRequest *request, int status, const char *block,
+                            Time delay) {
     FIELDS_ON_STACK(fields);
     Buffer withheld = {0};
     fields_add_block(&fields, text_of(block));
     Verdict verdict = intake_judge(
-        &(Intake){ask, REASON_NONE, status, &fields, LENGTH_UNKNOWN, NOW, WALL, delay}, &withheld);
+        &(Intake){request, REASON_NONE, status, &fields, LENGTH_UNKNOWN, NOW, WALL, delay},
+        &withheld);
     buffer_free(&withheld);
     return verdict;
 }
 
-Verdict judge(const Ask *ask, int status, const char *block, Time delay) {
-    Verdict verdict = judge_unkept(ask, status, block, delay);
+Verdict judge(const CacheRequest *request, int status, const char *block, Time delay) {
+    Verdict verdict = judge_unkept(request, status, block, delay);
     kept(verdict.entry);
     return verdict;
 }
@@ -46,25 +48,25 @@ Cache *cache_of(size_t limit) {
     return kept(cache_new(limit));
 }
 
-Entry *put(Cache *cache, const Ask *ask, const char *block, size_t body_size) {
-    Entry *entry = judge_unkept(ask, 200, block, 0).entry;
+Entry *put(Cache *cache, const CacheRequest *request, const char *block, size_t body_size) {
+    Entry *entry = judge_unkept(request, 200, block, 0).entry;
     if (body_size) {
         entry->body = blob_new(body_size);
         memset(entry->body->bytes, 'b', body_size);
     }
-    entry->checked = purges_tick(cache->purges);
-    cache_list_vary(cache, ask, entry);
+    entry->checked = ledger_tick(cache->ledger);
+    cache_put_vary_index(cache, request, entry);
     cache_put(cache, entry);
     entry_release(entry);
     return entry;
 }
 
-Use use_at(Cache *cache, const Ask *ask, Time now) {
-    grace_enter();
-    Lookup lookup = cache_lookup(cache, ask, now, 30 * SECOND);
+Use use_at(Cache *cache, const CacheRequest *request, Time now) {
+    epoch_enter();
+    Lookup lookup = cache_lookup(cache, request, now, 30 * SECOND);
     if (lookup.entry)
         store_touch(lookup.entry);
-    grace_leave();
+    epoch_leave();
     return lookup.use;
 }
 

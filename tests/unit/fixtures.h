@@ -3,7 +3,9 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "cache/intake.h"
+#include "policy/freshness.h"
+#include "policy/lookup.h"
+#include "policy/storing.h"
 #include "test.h"
 
 #define NOW (1000 * DAY)
@@ -13,13 +15,13 @@
 /* `route` follows "[route /]". */
 Config *config_with(const char *route);
 Fields fields_of(const char *block);
-Ask *ask_of(const Config *config, const char *url, const char *block);
+CacheRequest *request_of(const Config *config, const char *url, const char *block);
 /* The origin's answer to `ask`, at NOW and WALL and after `delay`. */
-Verdict judge(const Ask *ask, int status, const char *block, Time delay);
+Verdict judge(const CacheRequest *request, int status, const char *block, Time delay);
 Cache *cache_of(size_t limit);
 /* Stores a 200 for `ask`. The entry lasts only as long as the cache holds it. */
-Entry *put(Cache *cache, const Ask *ask, const char *block, size_t body_size);
-Use use_at(Cache *cache, const Ask *ask, Time now);
+Entry *put(Cache *cache, const CacheRequest *request, const char *block, size_t body_size);
+Use use_at(Cache *cache, const CacheRequest *request, Time now);
 void purge_now(Cache *cache, PurgeKind kind, const char *name, bool is_soft);
 /* Up to `count` of these parts, chosen at random and joined. */
 char *random_text(const char *const *parts, size_t part_count, int count);

@@ -8,7 +8,7 @@
 /* The seconds that are left on arrival, or the reason for refusing. */
 static char *verdict_on(const char *route, int status, const char *block) {
     Verdict verdict =
-        judge(ask_of(config_with(format("jitter = 0\n%s", route)), "/", ""), status, block, 0);
+        judge(request_of(config_with(format("jitter = 0\n%s", route)), "/", ""), status, block, 0);
     return verdict.refusal ? format("%s", reason_info[verdict.refusal].name)
                            : format("%lld", (long long)((verdict.entry->expires - NOW) / SECOND));
 }
@@ -55,15 +55,15 @@ TEST(no_mix_of_directives_outweighs_a_prohibition_or_lengthens_a_lifetime) {
         "public, ",           "max-age=900, ", "max-age=\"5\",", ", ",
         "immutable, ",        "x=\"a,b\", ",   "no-transform,",  "stale-if-error=9, ",
         "\r\nCache-Control: "};
-    const Ask *ask = ask_of(config_with("ttl = 1h"), "/", "");
+    const CacheRequest *request = request_of(config_with("ttl = 1h"), "/", "");
     for (int i = 0; i < 2000; i++) {
         const char *pattern = format(CONTROL("%s%%s, %s"), random_text(parts, COUNT(parts), 4),
                                      random_text(parts, COUNT(parts), 4));
-        ck_assert(judge(ask, 200, format(pattern, i % 2 ? "Private" : "no-store"), 0).refusal);
+        ck_assert(judge(request, 200, format(pattern, i % 2 ? "Private" : "no-store"), 0).refusal);
         int age = random_below(100);
         Time delay = random_below(5000) * MILLISECOND;
         const Entry *entry =
-            judge(ask, 200, format("%sAge: %d\r\n", format(pattern, "max-age=60"), age), delay)
+            judge(request, 200, format("%sAge: %d\r\n", format(pattern, "max-age=60"), age), delay)
                 .entry;
         ck_assert_int_eq(entry->born, NOW - age * SECOND - delay);
         ck_assert_int_le(entry->expires - entry->born, 60 * SECOND);
@@ -86,14 +86,14 @@ TEST(any_date_reads_back_and_a_loose_one_does_not) {
 
 TEST(an_entry_goes_from_fresh_through_stale_to_gone) {
     Cache *cache = cache_of(1 << 20);
-    const Ask *ask = ask_of(config_with("jitter = 0"), "/", "");
-    Entry *entry = put(cache, ask, CONTROL("max-age=10, stale-while-revalidate=5"), 1);
-    ck_assert_int_eq(use_at(cache, ask, NOW + 10 * SECOND - 1), USE_FRESH);
-    ck_assert_int_eq(use_at(cache, ask, NOW + 10 * SECOND), USE_STALE_AND_REFRESH);
-    ck_assert_int_eq(use_at(cache, ask, NOW + 15 * SECOND), USE_AFTER_REVALIDATION);
-    ck_assert(cache_may_serve_stale(cache, entry, ask->route, NOW + 70 * SECOND - 1));
-    ck_assert(!cache_may_serve_stale(cache, entry, ask->route, NOW + 70 * SECOND));
+    const CacheRequest *request = request_of(config_with("jitter = 0"), "/", "");
+    Entry *entry = put(cache, request, CONTROL("max-age=10, stale-while-revalidate=5"), 1);
+    ck_assert_int_eq(use_at(cache, request, NOW + 10 * SECOND - 1), USE_FRESH);
+    ck_assert_int_eq(use_at(cache, request, NOW + 10 * SECOND), USE_STALE_AND_REFRESH);
+    ck_assert_int_eq(use_at(cache, request, NOW + 15 * SECOND), USE_AFTER_REVALIDATION);
+    ck_assert(cache_may_serve_stale(cache, entry, request->route, NOW + 70 * SECOND - 1));
+    ck_assert(!cache_may_serve_stale(cache, entry, request->route, NOW + 70 * SECOND));
     for (Sweep sweep = {0}; cache_sweep(cache, &sweep, NOW + 2 * MINUTE);)
         continue;
-    ck_assert_int_eq(use_at(cache, ask, NOW), USE_NONE);
+    ck_assert_int_eq(use_at(cache, request, NOW), USE_NONE);
 }

@@ -19,10 +19,10 @@ TEST(two_requests_have_one_key_only_if_their_keyed_parts_are_the_same) {
             lines[j] = j && random_below(2) ? "" : format(pattern, value);
         }
         names[i] = format("%s %s%s%s", lines[0], lines[1], lines[2], lines[3]);
-        keys[i] =
-            ask_of(config, lines[0],
-                   format("X-Other: %d\r\n%s%s%s", i, lines[3], lines[1 + i % 2], lines[2 - i % 2]))
-                ->key;
+        keys[i] = request_of(config, lines[0],
+                             format("X-Other: %d\r\n%s%s%s", i, lines[3], lines[1 + i % 2],
+                                    lines[2 - i % 2]))
+                      ->key;
         for (int j = 0; j < i; j++)
             REQUIRE(key_equal(keys[i], keys[j]) == !strcmp(names[i], names[j]), "%s and %s",
                     names[i], names[j]);
@@ -31,14 +31,15 @@ TEST(two_requests_have_one_key_only_if_their_keyed_parts_are_the_same) {
 
 /* Stored entries are found by this, so it must be the same in every release. */
 TEST(a_key_is_stable_and_holds_the_upstream_and_policy) {
-    Key key = ask_of(config_with(""), "/a?b", "")->key;
+    Key key = request_of(config_with(""), "/a?b", "")->key;
     ck_assert_str_eq(format(KEY_FORMAT, KEY_ARGS(key)), "3ad8d76e9355c1beaf114d841435e239");
-    ck_assert(key_equal(key, ask_of(config_with("ttl = 5m"), "http://other.test/a?b", "")->key));
+    ck_assert(
+        key_equal(key, request_of(config_with("ttl = 5m"), "http://other.test/a?b", "")->key));
     static const char *const changes[] = {"set_request_header = X: 1", "strip_set_cookie = on",
                                           "pass_host = on",
                                           "upstream = b\n[upstream b]\nurl = http://b"};
     for (size_t i = 0; i < COUNT(changes); i++)
-        ck_assert(!key_equal(key, ask_of(config_with(changes[i]), "/a?b", "")->key));
+        ck_assert(!key_equal(key, request_of(config_with(changes[i]), "/a?b", "")->key));
 }
 
 TEST(credentials_are_known_by_name_and_by_setting) {
@@ -54,8 +55,8 @@ TEST(credentials_are_known_by_name_and_by_setting) {
 static bool is_same_variant(const char *first, const char *second) {
     const Config *config = config_with("");
     Text vary = TEXT("accept-language,x-a");
-    return key_equal(ask_variant_key(ask_of(config, "/", first), vary),
-                     ask_variant_key(ask_of(config, "/", second), vary));
+    return key_equal(cache_request_variant_key(request_of(config, "/", first), vary),
+                     cache_request_variant_key(request_of(config, "/", second), vary));
 }
 
 TEST(variants_ignore_spelling_and_nothing_else) {
@@ -69,7 +70,7 @@ TEST(variants_ignore_spelling_and_nothing_else) {
 TEST(a_variant_in_a_clients_first_language_serves_it_whatever_its_others) {
     Cache *cache = cache_of(1 << 20);
     const Config *config = config_with("");
-    put(cache, ask_of(config, "/", "Accept-Language: en, de\r\nX-A: 1\r\n"),
+    put(cache, request_of(config, "/", "Accept-Language: en, de\r\nX-A: 1\r\n"),
         "Cache-Control: max-age=60\r\nVary: Accept-Language, X-A\r\nContent-Language: de\r\n", 1);
     static const char *const lists[] = {"DE",     "fr;q=0.5, de;q=1.0", "de, fr;q=0.9",
                                         "de, fr", "de-CH, de;q=0.9",    "de;q=0",
@@ -77,10 +78,11 @@ TEST(a_variant_in_a_clients_first_language_serves_it_whatever_its_others) {
     for (size_t i = 0; i < COUNT(lists); i++)
         ck_assert_int_eq(
             use_at(cache,
-                   ask_of(config, "/", format("Accept-Language: %s\r\nX-A: 1\r\n", lists[i])), NOW),
+                   request_of(config, "/", format("Accept-Language: %s\r\nX-A: 1\r\n", lists[i])),
+                   NOW),
             i < 3 ? USE_FRESH : USE_NONE);
-    ck_assert_int_eq(use_at(cache, ask_of(config, "/", "Accept-Language: de\r\nX-A: 2\r\n"), NOW),
-                     USE_NONE);
+    ck_assert_int_eq(
+        use_at(cache, request_of(config, "/", "Accept-Language: de\r\nX-A: 2\r\n"), NOW), USE_NONE);
 }
 
 TEST(a_normal_path_has_no_dot_segment_and_is_its_own_normal_form) {

@@ -1,7 +1,7 @@
 /* Parsing heads, and choosing ranges and codings. */
 #include "unit/fixtures.h"
 
-#include "http/coding.h"
+#include "encoding/coding.h"
 #include "http/conditional.h"
 #include "net/parser.h"
 

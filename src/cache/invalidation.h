@@ -1,0 +1,14 @@
+/* Turns what users and origins name into lists of purges. */
+#pragma once
+
+#include "cache/request.h"
+#include "purge/record.h"
+
+/* The URL of the request itself. */
+void invalidation_add_request(Buffer *list, const CacheRequest *request);
+/* A path, which is purged on every host, or a whole URL. False if it is neither. */
+bool invalidation_add_url(Buffer *list, const Config *config, Text url, bool is_soft);
+bool invalidation_add_prefix(Buffer *list, const Config *config, Text prefix, bool is_soft);
+/* What a write invalidates (RFC 9111 4.4, RFC 9875). `status` is 0 if no answer came. */
+void invalidation_add_write(Buffer *list, const CacheRequest *request, int status,
+                            const Fields *response);

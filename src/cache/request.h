@@ -1,0 +1,43 @@
+/* A request as the cache sees it: routed, cleaned of what the origin will not be told, and keyed.
+ *
+ * A CacheRequest from cache_request_read is a view that lasts as long as its Request and scratch
+ * buffer. One from cache_request_copy owns its text, holds its Config, never changes, and may be
+ * shared between threads. */
+#pragma once
+
+#include "config/config.h"
+#include "http/message.h"
+#include "http/reason.h"
+
+typedef struct {
+    Request http;
+    const Route *route;
+    Text target;   /* after the route's query options */
+    Reason bypass; /* why the cache must stay out of it */
+    Key key;       /* set by cache_request_make_key */
+    bool accepts_gzip;
+    bool has_credentials; /* keyed or not */
+    bool has_unkeyed_credentials;
+    atomic_uint holders; /* 0 in a view */
+} CacheRequest;
+
+/* Removes fields from the request's own array. Sets request.fault if it cannot be served. */
+void cache_request_read(CacheRequest *request, const Config *config, const Request *http,
+                        Buffer *scratch);
+/* A keyed copy for a GET of `url`, a path or a whole URL. NULL if that is malformed. */
+CacheRequest *cache_request_for_url(const Config *config, Text url, Text host, Text block);
+/* The same, with its route's warm_header. NULL too if no route would cache it. */
+CacheRequest *cache_request_to_warm(const Config *config, Text url, Text host);
+/* A keyed copy of the same request, as another config reads it. NULL if that refuses it. */
+CacheRequest *cache_request_under(const Config *config, const CacheRequest *old);
+/* Copies a view, or holds a copy once more. NULL without memory. */
+CacheRequest *cache_request_copy(const CacheRequest *request);
+void cache_request_release(CacheRequest *request);
+
+/* The name that purges know it by: the normal path and query, after the host on routes where the
+ * host matters. */
+void cache_request_add_url(const CacheRequest *request, Buffer *out);
+
+bool config_trusts(const Config *config, Ip peer);
+/* Takes the next cookie that the route does not drop, as "name=value". */
+bool route_next_cookie(const Route *route, Text *rest, Text *cookie);

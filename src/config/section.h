@@ -1,0 +1,23 @@
+/* What the settings of every section are made of. See config.h for who owns them. */
+#pragma once
+
+#include "base/address.h"
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/digest.h"
+
+typedef struct Config Config;
+
+typedef struct {
+    Text *items;
+    size_t count;
+} Words;
+
+enum { SETTINGS_PER_SECTION = 64 };
+
+/* Starts every section's struct. A line is 0 for a default and -1 for a flag. */
+typedef struct {
+    Text name;
+    int line;
+    int lines[SETTINGS_PER_SECTION];
+} Section;

@@ -1,0 +1,14 @@
+/* Each route's counts of outcomes and reasons. A worker adds to its own, and any thread may read
+ * the sums. The main thread makes them, and they last as long as the process. */
+#pragma once
+
+#include "base/metrics.h"
+#include "observe/observation.h"
+
+typedef struct Counters Counters;
+
+Counters *counters_new(size_t worker_count);
+bool counters_attach(Counters *counters, Config *config);
+void counters_add(size_t worker, const Observation *observation);
+int64_t counters_outcome(const Counters *counters, const Route *route, Outcome outcome);
+int64_t counters_reason(const Counters *counters, Reason reason);

@@ -1,0 +1,29 @@
+/* Where requests are counted, ranked and logged. The process has one Observatory, and each worker
+ * an Observer, which is used on that worker's thread alone. */
+#pragma once
+
+#include "base/loop.h"
+#include "observe/access_log.h"
+#include "observe/observation.h"
+#include "observe/ranking.h"
+
+typedef struct {
+    AccessLog *access_log;
+    Ranking *hottest, *slowest;
+    struct Counters *counters;
+} Observatory;
+
+typedef struct Observer Observer;
+
+/* For the main thread. NULL or false without memory. */
+Observatory *observatory_new(size_t worker_count);
+/* Gives each route of a newly loaded config its counters, which last across reloads. */
+bool observatory_attach(Observatory *observatory, Config *config);
+Observer *observer_new(Observatory *observatory, Loop *loop, size_t index);
+
+void observer_record(Observer *observer, Observation *observation, Time now);
+/* A request to the origin has ended, well or badly, after this long. */
+void observer_record_fetch(Observer *observer, const CacheRequest *request, Time duration,
+                           Time now);
+/* Hands over what has been gathered for the access log. */
+void observer_flush(Observer *observer);

@@ -1,0 +1,169 @@
+#include "policy/storing.h"
+
+#include "base/random.h"
+#include "cache/key.h"
+#include "encoding/coding.h"
+#include "http/conditional.h"
+#include "http/date.h"
+#include "http/tags.h"
+#include "policy/freshness.h"
+#include "policy/refresh.h"
+
+static const FieldSet coding_fields =
+    FIELD_BIT(ETAG) | FIELD_BIT(CONTENT_ENCODING) | FIELD_BIT(DIGEST);
+
+typedef struct {
+    const Intake *intake;
+    const Route *route;
+    Directives directives;
+    Freshness freshness;
+    uint16_t flags;
+} Draft;
+
+static uint16_t conversion_flags(const Draft *draft) {
+    const Intake *intake = draft->intake;
+    Coding coding = coding_of(intake->fields);
+    bool is_long = intake->length == LENGTH_UNKNOWN || intake->length >= COMPRESS_SIZE_MIN;
+    uint16_t vary_line = fields_have_item(intake->fields, FIELD_VARY, TEXT("accept-encoding"))
+                             ? 0
+                             : ENTRY_NEEDS_VARY_LINE;
+    if (coding == CODING_GZIP)
+        return ENTRY_CONVERTS_TO_PLAIN | vary_line;
+    if (intake->status == 200 && is_long &&
+        coding_suits_type(fields_get(intake->fields, FIELD_CONTENT_TYPE)))
+        return ENTRY_CONVERTS_TO_GZIP | vary_line;
+    return 0;
+}
+
+/* Where we can convert between the codings, they are not variants. */
+static bool add_vary(Draft *draft, Buffer *vary) {
+    const Fields *fields = draft->intake->fields;
+    Coding coding = coding_of(fields);
+    bool converts = draft->route->compress && !draft->directives.no_transform &&
+                    coding != CODING_OTHER && status_has_body(draft->intake->status);
+    if (converts)
+        draft->flags |= conversion_flags(draft);
+    if (!vary_add_names(vary, fields, converts))
+        return false;
+    /* An origin that compresses and forgets Vary must not break clients that never asked for it. */
+    if (!converts && coding != CODING_PLAIN &&
+        !list_has_item(buffer_text(vary), TEXT("accept-encoding")))
+        buffer_add(vary, vary->size ? TEXT(",accept-encoding") : TEXT("accept-encoding"));
+    return true;
+}
+
+static Reason find_refusal(Draft *draft, Buffer *vary) {
+    const Intake *intake = draft->intake;
+    if (intake->bypass)
+        return intake->bypass;
+    Arrival arrival = {intake->status, intake->fields, intake->wall, intake->delay};
+    draft->directives = freshness_directives(draft->route, intake->fields);
+    draft->freshness = freshness_judge(draft->route, &arrival, &draft->directives);
+    if (draft->freshness.refusal)
+        return draft->freshness.refusal;
+    if (!add_vary(draft, vary))
+        return REASON_VARY;
+    if (!draft->freshness.is_public &&
+        cache_request_is_personal(intake->request, buffer_text(vary)))
+        return REASON_CREDENTIALS;
+    return tags_count(intake->fields) > TAGS_MAX ? REASON_TOO_MANY_TAGS : REASON_NONE;
+}
+
+/* PART_COUNT for a field that is dropped. */
+static Part part_for(const Draft *draft, const Field *field, bool is_stored) {
+    const Route *route = draft->route;
+    if (is_stored && field_is_in(field, FIELD_BIT(AGE) | FIELD_BIT(TRAILER)))
+        return PART_COUNT;
+    if (field_is_in(field, FIELD_BIT(SURROGATE_KEY) | FIELD_BIT(CACHE_TAG)))
+        return PART_HIDDEN;
+    if (words_match_header(&route->remove_response_headers, field->name) ||
+        words_match_header(&route->set_response_header, field->name))
+        return field->id == FIELD_OTHER ? PART_COUNT : PART_HIDDEN;
+    if (field_is_in(field, coding_fields))
+        return PART_CODING;
+    return field_is_in(field, FIELD_BIT(CONTENT_TYPE) | FIELD_BIT(CONTENT_LANGUAGE)) ? PART_CONTENT
+                                                                                     : PART_GENERAL;
+}
+
+static Entry *build(const Draft *draft, Text vary, bool is_stored, Buffer *withheld) {
+    const Intake *intake = draft->intake;
+    Part parts_of_fields[FIELDS_MAX];
+    for (size_t i = 0; i < intake->fields->count; i++) {
+        const Field *field = &intake->fields->items[i];
+        parts_of_fields[i] = part_for(draft, field, is_stored);
+        if (is_stored && parts_of_fields[i] != PART_COUNT && parts_of_fields[i] != PART_HIDDEN &&
+            field->id != FIELD_CONTENT_ENCODING &&
+            directives_withhold(&draft->directives, field->name)) {
+            block_add(withheld, field->name, field->value);
+            parts_of_fields[i] = PART_COUNT;
+        }
+    }
+    BUFFER_ON_STACK(text, 2048);
+    size_t ends[PART_VARY];
+    for (Part part = 0; part < PART_VARY; part++) {
+        for (size_t i = 0; i < intake->fields->count; i++)
+            if (parts_of_fields[i] == part)
+                block_add(&text, intake->fields->items[i].name, intake->fields->items[i].value);
+        if (part == PART_GENERAL && !fields_have(intake->fields, FIELD_DATE))
+            block_add_date(&text, intake->wall);
+        if (part == PART_URL && is_stored)
+            cache_request_add_url(intake->request, &text);
+        ends[part] = text.size;
+    }
+    Text parts[PART_COUNT] = {[PART_VARY] = vary};
+    for (Part part = 0; part < PART_VARY; part++)
+        parts[part] =
+            text_after(text_first(buffer_text(&text), ends[part]), part ? ends[part - 1] : 0);
+    Entry *entry = text.failed || withheld->failed ? NULL : entry_new(parts);
+    buffer_free(&text);
+    return entry;
+}
+
+static uint16_t flags_of(const Draft *draft) {
+    const Freshness *freshness = &draft->freshness;
+    FieldSet present = draft->intake->fields->present;
+    unsigned flags = draft->flags;
+    flags |= freshness->is_public ? ENTRY_IS_PUBLIC : 0;
+    flags |= present & tag_fields ? ENTRY_HAS_TAGS : 0;
+    flags |= present & (FIELD_BIT(ETAG) | FIELD_BIT(LAST_MODIFIED)) ? ENTRY_HAS_VALIDATOR : 0;
+    flags |= present & FIELD_BIT(AGE) ? ENTRY_CAME_WITH_AGE : 0;
+    flags |= freshness->source == LIFETIME_OF_TTL ? ENTRY_LIVES_BY_TTL : 0;
+    flags |= freshness->source == LIFETIME_OF_NOT_FOUND_TTL ? ENTRY_LIVES_BY_NOT_FOUND_TTL : 0;
+    flags |= freshness->lifetime || freshness->stale_while_revalidate > 0 ? ENTRY_IS_REUSABLE : 0;
+    return (uint16_t)flags;
+}
+
+static void describe_stored(const Draft *draft, Entry *entry) {
+    const Intake *intake = draft->intake;
+    const Freshness *freshness = &draft->freshness;
+    entry->node.key = cache_request_variant_key(intake->request, entry_part(entry, PART_VARY));
+    entry->flags = flags_of(draft);
+    entry->fetch_time = (uint32_t)MIN(intake->delay, UINT32_MAX);
+    entry->born = intake->now - freshness->age;
+    entry->expires = entry->born + freshness->lifetime;
+    entry->expires -= refresh_jitter(entry, draft->route, intake->now, random_fraction());
+    entry->stale_while_revalidate = freshness->stale_while_revalidate;
+    entry->stale_if_error = freshness->stale_if_error;
+    entry->stale_for =
+        (uint32_t)((entry_life(entry, draft->route).if_error - entry->expires + SECOND - 1) /
+                   SECOND);
+}
+
+Verdict intake_judge(const Intake *intake, Buffer *withheld) {
+    Draft draft = {.intake = intake, .route = intake->request->route};
+    fields_remove_hop_by_hop(intake->fields);
+    bool strips_cookies = draft.route->strip_set_cookie && !intake->bypass;
+    fields_remove(intake->fields,
+                  FIELD_BIT(CONTENT_LENGTH) | (strips_cookies ? FIELD_BIT(SET_COOKIE) : 0));
+
+    BUFFER_ON_STACK(vary, VARY_SIZE_MAX + 32);
+    Verdict verdict = {.refusal = find_refusal(&draft, &vary)};
+    verdict.entry =
+        build(&draft, verdict.refusal ? TEXT("") : buffer_text(&vary), !verdict.refusal, withheld);
+    if (verdict.entry)
+        verdict.entry->status = (uint16_t)intake->status;
+    if (verdict.entry && !verdict.refusal)
+        describe_stored(&draft, verdict.entry);
+    buffer_free(&vary);
+    return verdict;
+}
