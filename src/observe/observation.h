@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cache/request.h"
+#include "observe/sample.h"
 
 /* X(constant, name, meaning) */
 #define OUTCOMES(X) \
@@ -40,7 +41,8 @@ typedef struct {
     int64_t bytes;
     uint64_t id; /* the request's, if one has been drawn */
     Time waited, upstream_time;
-    Time saved; /* what the fetch took that this request was spared */
+    Time saved;     /* what the fetch took that this request was spared */
+    Sample *sample; /* from observer_sample, or NULL */
 } Observation;
 
 /* The client's own X-Request-Id if it is fit for a log, or else `id`, which is drawn if it is 0. */

@@ -77,6 +77,12 @@ static void gather_line(Observer *observer, Observation *observation, Time now) 
         timer_set(&observer->log_timer, gathering_time);
 }
 
+Sample *observer_sample(Observer *observer, const CacheRequest *request) {
+    return atomic_load_explicit(&observer->observatory->is_sampling, memory_order_relaxed)
+               ? sample_new()
+               : NULL;
+}
+
 void observer_record(Observer *observer, Observation *observation, Time now) {
     const CacheRequest *request = observation->request;
     counters_add(observer->index, observation);
@@ -84,6 +90,7 @@ void observer_record(Observer *observer, Observation *observation, Time now) {
     sample(observer, request, now);
     if (request->route->config->server.access_log.size)
         gather_line(observer, observation, now);
+    sample_free(observation->sample);
 }
 
 void observer_record_fetch(Observer *observer, const CacheRequest *request, Time duration,

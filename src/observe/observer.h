@@ -11,6 +11,7 @@ typedef struct {
     AccessLog *access_log;
     Ranking *hottest, *slowest;
     struct Counters *counters;
+    atomic_bool is_sampling;
 } Observatory;
 
 typedef struct Observer Observer;
@@ -21,6 +22,10 @@ Observatory *observatory_new(size_t worker_count);
 bool observatory_attach(Observatory *observatory, Config *config);
 Observer *observer_new(Observatory *observatory, Loop *loop, size_t index);
 
+/* For the start of each request. NULL, at the cost of one load, unless advice is being gathered.
+ * A sample must come back as the `sample` of the request's observation. */
+Sample *observer_sample(Observer *observer, const CacheRequest *request);
+/* Once for each request, however it ended. It takes over the observation's sample. */
 void observer_record(Observer *observer, Observation *observation, Time now);
 /* A request to the origin has ended, well or badly, after this long. */
 void observer_record_fetch(Observer *observer, const CacheRequest *request, Time duration,
