@@ -67,6 +67,7 @@ static void on_head(void *owner, int status, Fields *fields, int64_t length) {
     histogram_observe(HISTOGRAM_UPSTREAM_TIME, clock_now() - fetch->started_at);
     if (status == 429 || status == 503)
         fetch->retry_after = freshness_retry_after(fields, clock_wall());
+    upstream_count(fetch->upstream, status >= 500, false);
     tell_breaker(fetch, status);
     timer_set(&fetch->timer, slot_time_max);
     fetch->events->transfer.on_head(fetch->owner, status, fields, length);
@@ -104,8 +105,10 @@ static void on_end(void *owner, const Ending *ending) {
         send_request(fetch);
         return;
     }
-    if (origin_failed && !fetch->has_head)
+    if (origin_failed && !fetch->has_head) {
+        upstream_count(fetch->upstream, true, ending->failure == REASON_ORIGIN_TIMEOUT);
         tell_breaker(fetch, 0);
+    }
     /* The owner may free the fetch, and the trailers belong to the transfer. */
     BUFFER_ON_STACK(trailers, 256);
     buffer_add(&trailers, ending->trailers);
@@ -195,4 +198,12 @@ void fetch_push(Fetch *fetch) {
 void fetch_pause(Fetch *fetch, bool is_paused) {
     if (fetch->transfer)
         transfer_pause(fetch->transfer, is_paused);
+}
+
+bool fetch_has_begun(const Fetch *fetch) {
+    return fetch->started_at != 0;
+}
+
+bool fetch_was_sent(const Fetch *fetch) {
+    return fetch->was_sent || (fetch->transfer && transfer_sends(fetch->transfer) > 0);
 }

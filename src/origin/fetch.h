@@ -46,5 +46,9 @@ void fetch_push(Fetch *fetch);
 void fetch_pause(Fetch *fetch, bool is_paused);
 /* It has proved to be a stream, which must not keep others from the origin. */
 void fetch_give_up_slots(Fetch *fetch);
+/* It has left the queue. Both of these stay true after it has ended. */
+bool fetch_has_begun(const Fetch *fetch);
+/* The origin may have seen the request. */
+bool fetch_was_sent(const Fetch *fetch);
 /* Ends it without an event. Does nothing if it never started, or has ended. */
 void fetch_stop(Fetch *fetch);

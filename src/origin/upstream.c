@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 static const Time avoidance = 5 * SECOND;
+static const Time tally_period = 10 * SECOND;
 
 Upstream *upstream_new(const UpstreamConfig *config) {
     Upstream *upstream = calloc(1, sizeof *upstream + config->url.count * sizeof(AddressState));
@@ -28,6 +29,18 @@ bool upstream_admits(Upstream *upstream, bool *is_probe, Time *retry_after) {
     *retry_after = admits ? 0 : breaker->probe_at - now;
     pthread_mutex_unlock(&upstream->lock);
     return admits;
+}
+
+void upstream_count(Upstream *upstream, bool is_error, bool is_timeout) {
+    int64_t period = clock_now() / tally_period;
+    pthread_mutex_lock(&upstream->lock);
+    Tally *tally = &upstream->tallies[period % 2];
+    if (tally->period != period)
+        *tally = (Tally){.period = period};
+    tally->requests++;
+    tally->errors += is_error;
+    tally->timeouts += is_timeout;
+    pthread_mutex_unlock(&upstream->lock);
 }
 
 void upstream_succeed(Upstream *upstream, const UpstreamConfig *config) {
@@ -102,6 +115,13 @@ UpstreamHealth upstream_health(Upstream *upstream, const UpstreamConfig *config)
     UpstreamHealth health = {.is_breaker_open = upstream->breaker.is_open};
     for (size_t i = 0; i < config->url.count; i++)
         health.healthy += is_healthy(&upstream->addresses[i], now);
+    for (const Tally *tally = upstream->tallies; tally < upstream->tallies + 2; tally++) {
+        if (tally->period < now / tally_period - 1)
+            continue;
+        health.recent_requests += tally->requests;
+        health.recent_errors += tally->errors;
+        health.recent_timeouts += tally->timeouts;
+    }
     pthread_mutex_unlock(&upstream->lock);
     return health;
 }

@@ -16,10 +16,15 @@ typedef struct {
 } AddressState;
 
 typedef struct {
+    int64_t period, requests, errors, timeouts;
+} Tally;
+
+typedef struct {
     Limit limit;
     _Atomic int64_t results[RESULT_CLASSES];
     pthread_mutex_t lock;
     Breaker breaker;
+    Tally tallies[2];
     size_t turn;
     AddressState addresses[];
 } Upstream;
@@ -28,6 +33,7 @@ Upstream *upstream_new(const UpstreamConfig *config);
 
 /* False while the breaker is open. With `is_probe`, it may take the breaker's next probe. */
 bool upstream_admits(Upstream *upstream, bool *is_probe, Time *retry_after);
+void upstream_count(Upstream *upstream, bool is_error, bool is_timeout);
 void upstream_succeed(Upstream *upstream, const UpstreamConfig *config);
 void upstream_fail(Upstream *upstream, const UpstreamConfig *config, const Failure *failure);
 
@@ -40,6 +46,9 @@ bool upstream_set_health(Upstream *upstream, size_t index, bool is_healthy);
 typedef struct {
     size_t healthy;
     bool is_breaker_open;
+    /* Requests that ended in the last 10 to 20 seconds. An error is a 5xx or no answer at all, so
+     * time-outs are among the errors. */
+    int64_t recent_requests, recent_errors, recent_timeouts;
 } UpstreamHealth;
 
 UpstreamHealth upstream_health(Upstream *upstream, const UpstreamConfig *config);
