@@ -68,6 +68,18 @@
     X(LEASES_AWAITED, "leases_awaited_total", "counter", "", \
       "Times that it waited on another holder's lease.") \
     X(LEASES_LOST, "leases_lost_total", "counter", "", "Leases that another holder took over.") \
+    X(AUTH_PASSED, "auth_passed_total", "counter", "", "Requests that passed their route's auth.") \
+    X(AUTH_FAILED, "auth_failed_total", "counter", "", \
+      "Requests that failed it, and went to the origin uncached. corral_not_stored_total says " \
+      "why.") \
+    X(AUTH_VERIFICATIONS, "auth_verifications_total", "counter", "", \
+      "Tokens that were examined because no verdict on them was remembered.") \
+    X(AUTH_CHECKS, "auth_checks_total", "counter", "", "Requests sent to a check_url.") \
+    X(AUTH_CHECK_FAILURES, "auth_check_failures_total", "counter", "", \
+      "Those that got no answer, or a 5xx, 408 or 429.") \
+    X(AUTH_KEY_FETCHES, "auth_key_fetches_total", "counter", "", "Requests sent to a jwks_url.") \
+    X(AUTH_KEY_FAILURES, "auth_key_fetch_failures_total", "counter", "", \
+      "Those that brought no key set.") \
     X(SNAPSHOTS, "snapshot_saves_total", "counter", "", "Snapshots saved.") \
     X(SNAPSHOT_FAILURES, "snapshot_failures_total", "counter", "", \
       "Snapshots that could not be saved or loaded.") \

@@ -21,6 +21,11 @@
       "The request has a credential, and the response is not `public`.", \
       "Send `public` or `s-maxage`, or see `key_headers`, `drop_cookies` and " \
       "`not_credential_headers`.") \
+    X(IGNORED_PUBLIC, "ignored-public", \
+      "The request has a credential, and `ignore_cache_control` ignores `public` too.", \
+      "Set `auth` and `share_by`, or `key_headers`; or turn `ignore_cache_control` off.") \
+    X(GRAPHQL_ERRORS, "graphql-errors", "The GraphQL response has `errors`.", \
+      "See the errors in the response.") \
     X(STATUS, "status", "The status is not stored, or only with a stated lifetime.", \
       "Send a lifetime. For 404 and 410, set `not_found_ttl`.") \
     X(TOO_LARGE, "too-large", "The body is over `max_object`.", "Raise `max_object`.") \
@@ -33,6 +38,15 @@
     X(METHOD, "method", "The route does not cache this method.", \
       "For POST or QUERY that only read, see `methods`.") \
     X(BYPASS, "bypass", "The route has `bypass` on.", "Turn it off.") \
+    X(BYPASS_RULE, "bypass-rule", \
+      "The request has a header, cookie or parameter on which the route bypasses the cache.", \
+      "Leave it out of the request, or take its name off the route.") \
+    X(WRITE_REFUSED, "write-refused", \
+      "The request is a write, and the route has `refuse_writes`.", \
+      "Send writes by another route, or turn `refuse_writes` off.") \
+    X(RANGE_UNIT, "range-unit", "`Range` is not in bytes, so only the origin can answer it.", \
+      "Page with query parameters, which are part of the key.") \
+    X(MAX_FORWARDS, "max-forwards", "`Max-Forwards` is 0, so corral answered by itself.", "None.") \
     X(REQUEST_BODY, "request-body", "A GET with a body, or a body over `max_body`.", \
       "Raise `max_body`.") \
     X(NOT_A_QUERY, "not-a-query", "The GraphQL operation is not provably a query.", \
@@ -43,6 +57,36 @@
       "None.") \
     X(AMBIGUOUS_PATH, "ambiguous-path", "The origin might read the path as another route's.", \
       "Avoid `%2F`, `\\` and `;` around dot segments and route prefixes.") \
+    X(AUTH_MISSING, "auth-missing", "The route has `auth`, and the request has no credential.", \
+      "Check the `header` or `cookie` of `[auth]`. For public URLs, use a route without `auth`.") \
+    X(AUTH_AMBIGUOUS, "auth-ambiguous", \
+      "The credential came twice, and the origin might read either one.", \
+      "Send one credential, once.") \
+    X(AUTH_MALFORMED, "auth-malformed", "The credential is too long, or is not a signed JWT.", \
+      "For opaque tokens and sessions, use `check_url`.") \
+    X(AUTH_NO_KEYS, "auth-no-keys", "The keys at `jwks_url` have not been loaded.", \
+      "corral's log names the cause.") \
+    X(AUTH_UNKNOWN_KEY, "auth-unknown-key", "No key has the token's key id and algorithm.", \
+      "Check `jwks_url` or `key_file`.") \
+    X(AUTH_SIGNATURE, "auth-signature", "The token's signature is wrong.", \
+      "If the origin accepts the token, check `secret` or `key_file`.") \
+    X(AUTH_EXPIRED, "auth-expired", "The token's `exp` has passed, or it has none.", \
+      "The client needs a new token.") \
+    X(AUTH_NOT_YET_VALID, "auth-not-yet-valid", "The token's `nbf` is in the future.", \
+      "Check the clocks of this host and of the issuer.") \
+    X(AUTH_ISSUER, "auth-issuer", "The token's `iss` is not the expected one.", \
+      "Check `issuer`, and mind a final slash.") \
+    X(AUTH_AUDIENCE, "auth-audience", "The token's `aud` does not name this API.", \
+      "Set `audience` to the name that tokens for this API bear.") \
+    X(AUTH_CLAIM, "auth-claim", \
+      "The token, or the check's response, lacks something that `share_by` or `require` names.", \
+      "Check those names against a real token.") \
+    X(AUTH_REFUSED, "auth-refused", "`check_url` did not answer the credential with a 2xx.", \
+      "The client needs to log in again.") \
+    X(AUTH_CHECK_FAILED, "auth-check-failed", "`check_url` is down, slow or failing.", \
+      "corral's log names the cause.") \
+    X(AUTH_BUSY, "auth-busy", "Too many new credentials were waiting to be checked.", \
+      "None, if it is a flood of bad tokens. Otherwise raise `check_ttl`, or add instances.") \
     X(REQUEST_NO_STORE, "request-no-store", "The request missed, and has `no-store`.", "None.") \
     X(ONLY_IF_CACHED, "only-if-cached", "The request missed, and has `only-if-cached`.", "None.") \
     X(FILLING, "filling", "`on_miss = retry`: the entry is being fetched.", "Ask again.") \
@@ -59,6 +103,9 @@
     X(BREAKER_OPEN, "breaker-open", "The upstream is taken to be down.", "Restore the origin.") \
     X(OVERLOADED, "overloaded", "A queue was full, or its deadline passed.", \
       "Raise `max_concurrent`, `max_queue`, `queue_timeout` or `max_waiters`.") \
+    X(RATE_LIMITED, "rate-limited", \
+      "The upstream's `max_rate` leaves no turn within `queue_timeout`.", \
+      "Wait for `Retry-After`, or raise `max_rate` or the lifetimes.") \
     X(WAIT_TIMEOUT, "wait-timeout", "The fetch outlasted the client's deadline, and goes on.", \
       "Raise `wait_timeout`.") \
     X(NO_ROUTE, "no-route", "No route matches, and no upstream is the default.", \
