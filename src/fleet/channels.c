@@ -10,24 +10,24 @@ typedef struct Channel {
     bool is_confirmed;
 } Channel;
 
-static Channel *find_channel(Fleet *fleet, Text key) {
-    TableNode *node = table_find(&fleet->channels, digest_of(key));
+static Channel *find_channel(Leases *leases, Text key) {
+    TableNode *node = table_find(&leases->channels, digest_of(key));
     return node ? OWNER_OF(node, Channel, node) : NULL;
 }
 
-static Channel *add_channel(Fleet *fleet, Text key) {
+static Channel *add_channel(Leases *leases, Text key) {
     Channel *channel = calloc(1, sizeof *channel);
     if (channel) {
         channel->node.key = digest_of(key);
         list_init(&channel->leases);
-        table_add(&fleet->channels, &channel->node);
-        list_append(&fleet->channel_list, &channel->link);
+        table_add(&leases->channels, &channel->node);
+        list_append(&leases->channel_list, &channel->link);
     }
     return channel;
 }
 
-static void remove_channel(Fleet *fleet, Channel *channel) {
-    table_remove(&fleet->channels, &channel->node);
+static void remove_channel(Leases *leases, Channel *channel) {
+    table_remove(&leases->channels, &channel->node);
     list_remove(&channel->link);
     free(channel);
 }
@@ -35,9 +35,9 @@ static void remove_channel(Fleet *fleet, Channel *channel) {
 bool channel_join(Lease *lease) {
     BUFFER_ON_STACK(key, 256);
     lease_add_key(&key, lease, "lease", lease->order.key);
-    Channel *channel = find_channel(lease->fleet, buffer_text(&key));
+    Channel *channel = find_channel(lease->leases, buffer_text(&key));
     if (!channel)
-        channel = add_channel(lease->fleet, buffer_text(&key));
+        channel = add_channel(lease->leases, buffer_text(&key));
     if ((lease->channel = channel))
         list_append(&channel->leases, &lease->channel_link);
     if (channel && !channel->is_confirmed)
@@ -59,13 +59,13 @@ void channel_leave(Lease *lease) {
         return;
     BUFFER_ON_STACK(key, 256);
     lease_add_key(&key, lease, "lease", lease->order.key);
-    redis_unsubscribe(&lease->fleet->redis, buffer_text(&key));
+    redis_unsubscribe(lease->leases->redis, buffer_text(&key));
     buffer_free(&key);
-    remove_channel(lease->fleet, channel);
+    remove_channel(lease->leases, channel);
 }
 
 /* Claims whose subscription has ended subscribe again if their next look still finds a holder. */
-static void wake_leases(Fleet *fleet, Channel *channel, bool has_ended) {
+static void wake_leases(Leases *leases, Channel *channel, bool has_ended) {
     LIST_EACH (link, &channel->leases) {
         Lease *lease = OWNER_OF(link, Lease, channel_link);
         lease->is_due = true;
@@ -76,19 +76,19 @@ static void wake_leases(Fleet *fleet, Channel *channel, bool has_ended) {
         }
     }
     if (has_ended)
-        remove_channel(fleet, channel);
+        remove_channel(leases, channel);
 }
 
-void leases_on_message(Fleet *fleet, Text key, bool has_ended) {
-    Channel *channel = find_channel(fleet, key);
+void leases_hear(Leases *leases, Text key, bool has_ended) {
+    Channel *channel = find_channel(leases, key);
     /* An end that comes before the confirmation is that of an earlier subscription. */
     if (channel && (!has_ended || channel->is_confirmed))
-        wake_leases(fleet, channel, has_ended);
+        wake_leases(leases, channel, has_ended);
     else if (!channel && !has_ended)
-        redis_unsubscribe(&fleet->redis, key);
+        redis_unsubscribe(leases->redis, key);
 }
 
-void leases_on_change(Fleet *fleet) {
-    LIST_EACH (link, &fleet->channel_list)
-        wake_leases(fleet, OWNER_OF(link, Channel, link), true);
+void leases_resubscribe(Leases *leases) {
+    LIST_EACH (link, &leases->channel_list)
+        wake_leases(leases, OWNER_OF(link, Channel, link), true);
 }

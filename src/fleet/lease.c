@@ -15,13 +15,26 @@ static void on_timer(void *owner) {
     lease_proceed(owner);
 }
 
-Lease *lease_start(Fleet *fleet, const LeaseOrder *order, Task *wake) {
+Leases *leases_new(Redis *redis, Store *store, const Position *position) {
+    Leases *leases = calloc(1, sizeof *leases);
+    if (!leases || !table_init(&leases->channels)) {
+        free(leases);
+        return NULL;
+    }
+    leases->redis = redis;
+    leases->store = store;
+    leases->position = position;
+    list_init(&leases->channel_list);
+    return leases;
+}
+
+Lease *leases_start(Leases *leases, const LeaseOrder *order, Task *wake) {
     Lease *lease = malloc(sizeof *lease + order->url.size);
     if (!lease)
         return NULL;
     *lease = (Lease){.orders.look = true,
                      .wake = wake,
-                     .fleet = fleet,
+                     .leases = leases,
                      .order = *order,
                      .token = random_number()};
     char *cursor = lease->url_text;
@@ -29,7 +42,7 @@ Lease *lease_start(Fleet *fleet, const LeaseOrder *order, Task *wake) {
     lease->url = purge_of(PURGE_URL, order->url, false);
     snprintf(lease->entry_id, sizeof lease->entry_id, HEX_FORMAT, HEX(order->known_id));
     pthread_mutex_init(&lease->lock, NULL);
-    task_init(&lease->task, fleet->redis.loop, lease_proceed, lease);
+    task_init(&lease->task, leases->redis->loop, lease_proceed, lease);
     task_post(&lease->task);
     return lease;
 }
@@ -99,7 +112,7 @@ static void give(Lease *lease, Answer answer) {
 }
 
 static void note_renewed(Lease *lease) {
-    Time duration = lease->fleet->redis.config->lease;
+    Time duration = lease->leases->redis->config->lease;
     lease->holds_lease = true;
     lease->in_date_until = lease->sent_at + duration;
     timer_set(&lease->timer, duration / 3);
@@ -128,7 +141,7 @@ static void wait_for_holder(Lease *lease, Time left) {
     }
     lease->is_waiting = true;
     lease->step = STEP_SUBSCRIBE;
-    timer_set(&lease->timer, MIN(left, lease->fleet->redis.config->lease) + 5 * MILLISECOND);
+    timer_set(&lease->timer, MIN(left, lease->leases->redis->config->lease) + 5 * MILLISECOND);
     if (!lease->channel && channel_join(lease))
         look_again(lease);
 }
@@ -184,7 +197,7 @@ static void on_reply(void *owner, const redisReply *reply) {
             copy_word(lease->entry_id, sizeof lease->entry_id, reply_item(reply, 3));
         note_renewed(lease);
     } else {
-        timer_set(&lease->timer, lease->fleet->redis.config->lease / 6);
+        timer_set(&lease->timer, lease->leases->redis->config->lease / 6);
     }
     lease_proceed(lease);
 }
@@ -240,8 +253,8 @@ static void lease_free(Lease *lease) {
 void lease_proceed(void *owner) {
     Lease *lease = owner;
     if (!lease->call.redis) {
-        redis_call_init(&lease->call, &lease->fleet->redis, on_reply, lease);
-        timer_init(&lease->timer, lease->fleet->redis.loop, on_timer, lease);
+        redis_call_init(&lease->call, lease->leases->redis, on_reply, lease);
+        timer_init(&lease->timer, lease->leases->redis->loop, on_timer, lease);
     }
     while (!lease->call.is_busy) {
         Orders next = take_order(lease);

@@ -22,6 +22,7 @@ typedef struct {
     Text url;          /* see cache_request_add_url; it is copied */
     uint64_t known_id; /* an entry that we have, and do not want */
     uint64_t purged;   /* see ledger_last_number */
+    uint64_t since;    /* the log number that our first waiter had seen */
     bool is_personal;
 } LeaseOrder;
 
@@ -43,6 +44,9 @@ typedef struct {
     Time stored_at;
     Marker marker;
     bool is_last_try; /* with a lease: the fetch before this one failed */
+    /* A purge overtook this entry's fetch, which began at `position`, and not before our `since`.
+     * It may answer requests that arrived before then, and must not be stored. */
+    bool is_handed_over;
 } Answer;
 
 /* NULL without memory. */
@@ -62,6 +66,7 @@ typedef struct {
     Position position;
     Marker marker;
     bool drops_entry; /* the fleet's old entry is no longer right */
+    bool is_purged;   /* a purge overtook the entry, so it is only for those who already wait */
 } Settlement;
 
 /* Stores the outcome, releases the lease and wakes the other instances, all at once. */

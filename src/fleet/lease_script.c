@@ -19,17 +19,17 @@ static const Time kept_least = 2 * SECOND;
 static const Time kept_most = 7 * DAY;
 
 /* Every key of one URL has the same hash tag, so a script may use them together in a Cluster. */
-static void add_tag(Buffer *out, const Fleet *fleet, uint64_t url) {
-    buffer_format(out, "%s:{" HEX_FORMAT "}:", fleet->redis.config->prefix.at, HEX(url));
+static void add_tag(Buffer *out, const Redis *redis, uint64_t url) {
+    buffer_format(out, "%s:{" HEX_FORMAT "}:", redis->config->prefix.at, HEX(url));
 }
 
 void lease_add_key(Buffer *out, const Lease *lease, const char *kind, Key key) {
-    add_tag(out, lease->fleet, lease->url.name);
+    add_tag(out, lease->leases->redis, lease->url.name);
     buffer_format(out, "%s:" KEY_FORMAT, kind, KEY_ARGS(key));
 }
 
-void command_add_generation_key(Command *command, const Fleet *fleet, uint64_t url, unsigned host) {
-    add_tag(&command->text, fleet, url);
+void command_add_generation(Command *command, const Redis *redis, uint64_t url, unsigned host) {
+    add_tag(&command->text, redis, url);
     command_add_format(command, host ? "generation:%x" : "generation", host);
 }
 
@@ -45,8 +45,8 @@ static void start_command(Command *command, const Lease *lease, const char *acti
     add_key(command, lease, "entry", order->key);
     add_key(command, lease, "lease", order->key);
     add_key(command, lease, order->is_personal ? "personal-note" : "note", order->key);
-    command_add_generation_key(command, lease->fleet, lease->url.name, 0);
-    command_add_generation_key(command, lease->fleet, lease->url.name, lease->url.detail);
+    command_add_generation(command, lease->leases->redis, lease->url.name, 0);
+    command_add_generation(command, lease->leases->redis, lease->url.name, lease->url.detail);
     if (keys > 5)
         add_key(command, lease, "entry", order->primary_key);
     if (keys > 6)
@@ -54,7 +54,7 @@ static void start_command(Command *command, const Lease *lease, const char *acti
     command_add(command, text_of(action));
     command_add_format(command, HEX_FORMAT, HEX(lease->token));
     command_add_format(command, "%lld",
-                       (long long)(lease->fleet->redis.config->lease / MILLISECOND));
+                       (long long)(lease->leases->redis->config->lease / MILLISECOND));
     command_add(command, text_of(lease->entry_id));
 }
 
@@ -66,7 +66,7 @@ static void add_lease_value(Command *command, const Lease *lease) {
 static void add_announcement(Command *command, const Lease *lease, Key key) {
     BUFFER_ON_STACK(name, 256);
     lease_add_key(&name, lease, "lease", key);
-    command_add_announcement(command, &lease->fleet->redis, buffer_text(&name));
+    command_add_announcement(command, lease->leases->redis, buffer_text(&name));
     buffer_free(&name);
 }
 
@@ -100,7 +100,7 @@ static void add_vary_index(Command *command, const Lease *lease, const Entry *en
 void lease_send_look(Lease *lease) {
     Command command = {0};
     bool forgets = lease->order.purpose == LEASE_TO_CLEAR_MARKER;
-    lease->position = lease->fleet->follower.position.number;
+    lease->position = lease->leases->position->number;
     start_command(&command, lease, forgets ? "forget_note" : "claim", 5, (Key){0});
     command_add_format(&command, HEX_FORMAT, HEX(MIN(lease->order.purged, lease->position)));
     command_add_format(&command, HEX_FORMAT, HEX(lease->position));
@@ -126,7 +126,8 @@ void lease_send_move(Lease *lease, const Entry *entry) {
     redis_send(&lease->call, &command);
 }
 
-void lease_send_settlement(Lease *lease, const Settlement *settlement) {
+void lease_send_settlement(Lease *lease, const Settlement *given) {
+    const Settlement *settlement = given->is_purged ? &(Settlement){0} : given;
     Command command = {0};
     Time now = clock_now();
     Time kept = kept_for(settlement->entry, now);

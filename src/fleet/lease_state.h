@@ -1,8 +1,7 @@
 /* What claim.c, lease.c and channels.c share. */
 #pragma once
 
-#include "fleet/lease.h"
-#include "fleet/parts.h"
+#include "fleet/leases.h"
 
 enum { GENERATION_SIZE = 32, ID_SIZE = 16 };
 
@@ -14,6 +13,14 @@ typedef struct {
     Settlement settlement;
 } Orders;
 
+struct Leases {
+    Redis *redis;
+    Store *store;
+    const Position *position;
+    Table channels;
+    List channel_list;
+};
+
 struct Lease {
     /* Shared with the flight's thread. */
     pthread_mutex_t lock;
@@ -24,7 +31,7 @@ struct Lease {
     atomic_bool has_waited, is_lost;
 
     /* The fleet's own. */
-    Fleet *fleet;
+    Leases *leases;
     LeaseOrder order;
     Purge url;
     Task task;

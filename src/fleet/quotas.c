@@ -1,6 +1,6 @@
 /* Keeps each limit's share in step with quota.lua: each second, and much faster while it changes.
  * A request never waits on Redis for a slot that the share already covers. */
-#include "fleet/parts.h"
+#include "fleet/quotas.h"
 
 #include "base/random.h"
 
@@ -9,9 +9,19 @@
 static const Time calm_interval = SECOND;
 static const Time busy_interval = 25 * MILLISECOND;
 
+typedef enum { QUOTAS_ALONE, QUOTAS_SHARING, QUOTAS_GIVEN_BACK } QuotasState;
+
+struct Quotas {
+    Redis *redis;
+    Text log_key;
+    uint64_t id;
+    QuotasState state;
+    List list;
+};
+
 typedef struct {
     List link;
-    Fleet *fleet;
+    Quotas *quotas;
     Limit *limit;
     Key name;
     RedisCall call;
@@ -22,16 +32,16 @@ typedef struct {
 } Quota;
 
 static void send_report(Quota *quota, int64_t cap, int64_t held, int64_t wanted) {
-    Fleet *fleet = quota->fleet;
-    Text log_key = buffer_text(&fleet->log_key);
+    Quotas *quotas = quota->quotas;
+    Text log_key = quotas->log_key;
     Command command = {0};
     command_start_script(&command, SCRIPT_QUOTA, 2);
     command_add_format(&command, "%.*s:shares:" HEX_FORMAT, TEXT_ARGS(log_key),
                        HEX(quota->name.high));
     command_add_format(&command, "%.*s:sharers:" HEX_FORMAT, TEXT_ARGS(log_key),
                        HEX(quota->name.high));
-    command_add_format(&command, HEX_FORMAT, HEX(fleet->id));
-    command_add_announcement(&command, &fleet->redis, log_key);
+    command_add_format(&command, HEX_FORMAT, HEX(quotas->id));
+    command_add_announcement(&command, quotas->redis, log_key);
     command_add_format(&command, "%lld", (long long)cap);
     command_add_format(&command, "%lld", (long long)held);
     command_add_format(&command, "%lld", (long long)wanted);
@@ -43,7 +53,7 @@ static void send_report(Quota *quota, int64_t cap, int64_t held, int64_t wanted)
 static void report(void *owner) {
     Quota *quota = owner;
     quota->must_report = quota->call.is_busy;
-    if (quota->call.is_busy || !quota->fleet->is_sharing || quota->fleet->is_stopping)
+    if (quota->call.is_busy || quota->quotas->state != QUOTAS_SHARING)
         return;
     LimitState state = limit_read(quota->limit);
     if (state.cap && (!state.is_retired || state.active || state.queued))
@@ -63,7 +73,7 @@ static void go_without_redis(Quota *quota) {
 
 static void on_grant(void *owner, const redisReply *reply) {
     Quota *quota = owner;
-    if (quota->fleet->is_stopping)
+    if (quota->quotas->state == QUOTAS_GIVEN_BACK)
         return;
     if (!reply) {
         go_without_redis(quota);
@@ -82,13 +92,16 @@ static void on_grant(void *owner, const redisReply *reply) {
         timer_set(&quota->timer, is_settled ? calm_interval : busy_interval);
 }
 
-void quotas_on_nudge(Fleet *fleet) {
-    LIST_EACH (link, &fleet->quotas)
+void quotas_report(Quotas *quotas) {
+    LIST_EACH (link, &quotas->list)
         report(OWNER_OF(link, Quota, link));
 }
 
-void quotas_on_sharing(Fleet *fleet, bool is_sharing) {
-    LIST_EACH (link, &fleet->quotas) {
+void quotas_set_sharing(Quotas *quotas, bool is_sharing) {
+    if (quotas->state == QUOTAS_GIVEN_BACK)
+        return;
+    quotas->state = is_sharing ? QUOTAS_SHARING : QUOTAS_ALONE;
+    LIST_EACH (link, &quotas->list) {
         Quota *quota = OWNER_OF(link, Quota, link);
         if (is_sharing)
             report(quota);
@@ -97,29 +110,39 @@ void quotas_on_sharing(Fleet *fleet, bool is_sharing) {
     }
 }
 
-void quotas_leave(Fleet *fleet) {
-    LIST_EACH (link, &fleet->quotas)
+void quotas_give_back(Quotas *quotas) {
+    quotas->state = QUOTAS_GIVEN_BACK;
+    LIST_EACH (link, &quotas->list)
         send_report(OWNER_OF(link, Quota, link), 0, 0, 0);
 }
 
 static void enlist(void *owner) {
     Quota *quota = owner;
-    Fleet *fleet = quota->fleet;
-    redis_call_init(&quota->call, &fleet->redis, on_grant, quota);
-    timer_init(&quota->timer, fleet->redis.loop, report, quota);
-    list_append(&fleet->quotas, &quota->link);
-    if (fleet->is_sharing)
+    Quotas *quotas = quota->quotas;
+    redis_call_init(&quota->call, quotas->redis, on_grant, quota);
+    timer_init(&quota->timer, quotas->redis->loop, report, quota);
+    list_append(&quotas->list, &quota->link);
+    if (quotas->state == QUOTAS_SHARING)
         limit_set_quota(quota->limit, 0);
     report(quota);
 }
 
-bool fleet_divide_limit(Fleet *fleet, Key name, Limit *limit) {
+Quotas *quotas_new(Redis *redis, Text log_key, uint64_t id) {
+    Quotas *quotas = malloc(sizeof *quotas);
+    if (quotas) {
+        *quotas = (Quotas){.redis = redis, .log_key = log_key, .id = id};
+        list_init(&quotas->list);
+    }
+    return quotas;
+}
+
+bool quotas_add(Quotas *quotas, Key name, Limit *limit) {
     Quota *quota = calloc(1, sizeof *quota);
     if (!quota)
         return false;
-    *quota = (Quota){.fleet = fleet, .limit = limit, .name = name};
-    task_init(&quota->starved, fleet->redis.loop, report, quota);
+    *quota = (Quota){.quotas = quotas, .limit = limit, .name = name};
+    task_init(&quota->starved, quotas->redis->loop, report, quota);
     limit->starved = &quota->starved;
-    loop_call(fleet->redis.loop, enlist, quota);
+    loop_call(quotas->redis->loop, enlist, quota);
     return true;
 }
