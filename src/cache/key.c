@@ -35,21 +35,42 @@ static bool is_keyed_whole(const Route *route, const Field *field) {
     return field->id == FIELD_FORWARDING || words_match_header(&route->key_headers, field->name);
 }
 
-static bool is_keyed(const Route *route, const Field *field) {
-    if (is_keyed_whole(route, field) || field->id != FIELD_COOKIE)
-        return is_keyed_whole(route, field);
+static bool is_checked_header(const CacheRequest *request, Text name) {
+    return request->is_admitted &&
+           words_match_header(&request->route->auth->credential_headers, name);
+}
+
+/* Takes the next cookie that the origin will see and that auth has not vouched for. */
+static bool next_unchecked_cookie(const CacheRequest *request, Text *rest, Text *cookie) {
+    while (route_next_cookie(request->route, rest, cookie)) {
+        Text pair = *cookie;
+        if (!request->is_admitted ||
+            !words_match(&request->route->auth->credential_cookies, text_cut(&pair, '=')))
+            return true;
+    }
+    return false;
+}
+
+/* True if the key stands for the whole field, by its value or by the identity that it proved. */
+static bool is_keyed(const CacheRequest *request, const Field *field) {
+    if (is_keyed_whole(request->route, field) || is_checked_header(request, field->name))
+        return true;
+    if (field->id != FIELD_COOKIE)
+        return false;
     Text rest = field->value;
-    for (Text cookie; route_next_cookie(route, &rest, &cookie);)
-        if (!is_keyed_cookie(route, cookie))
+    for (Text cookie; next_unchecked_cookie(request, &rest, &cookie);)
+        if (!is_keyed_cookie(request->route, cookie))
             return false;
     return true;
 }
 
 void cache_request_mark_credentials(CacheRequest *request) {
+    request->has_credentials = request->is_admitted;
+    request->has_unkeyed_credentials = false;
     FIELDS_EACH (field, &request->http.fields) {
         if (!is_credential(&request->route->config->cache, field->name, field->id))
             continue;
-        field->is_credential = !is_keyed(request->route, field);
+        field->is_credential = !is_keyed(request, field);
         request->has_credentials = true;
         request->has_unkeyed_credentials |= field->is_credential;
     }
@@ -140,7 +161,7 @@ static void add_peer(Digest *digest, const CacheRequest *request) {
     digest_add(digest, (Text){(const char *)&request->http.peer, sizeof(Ip)});
 }
 
-enum { KEY_OF_REQUEST, KEY_OF_VARIANT, KEY_OF_LANGUAGE };
+enum { KEY_OF_REQUEST, KEY_OF_VARIANT, KEY_OF_LANGUAGE, KEY_OF_ADMITTED };
 
 void cache_request_make_key(CacheRequest *request) {
     const Request *http = &request->http;
@@ -148,7 +169,9 @@ void cache_request_make_key(CacheRequest *request) {
     Digest digest;
     digest_start(&digest);
     digest_add_key(&digest, request->route->policy);
-    digest_add_number(&digest, KEY_OF_REQUEST);
+    digest_add_number(&digest, request->is_admitted ? KEY_OF_ADMITTED : KEY_OF_REQUEST);
+    if (request->is_admitted)
+        digest_add_key(&digest, request->identity);
     digest_add(&digest, request->target);
     digest_add(&digest, has_body ? http->method : TEXT(""));
     if (has_body)
@@ -169,7 +192,7 @@ static void add_varied_value(Digest *digest, const CacheRequest *request, const 
     Text rest = field->value;
     Text item;
     if (field->id == FIELD_COOKIE) {
-        while (route_next_cookie(request->route, &rest, &item))
+        while (next_unchecked_cookie(request, &rest, &item))
             digest_add(digest, item);
     } else if (field->is_credential ||
                field_is_in(field, FIELD_BIT(USER_AGENT) | FIELD_BIT(REFERER))) {
@@ -190,6 +213,9 @@ static void add_varied_field(Digest *digest, const CacheRequest *request, Text n
         digest_add_number(digest, request->accepts_gzip);
         return;
     }
+    /* share_by has said which part of this credential matters, and that is in the key. */
+    if (is_checked_header(request, name))
+        return;
     if (text_equal(name, TEXT("x-forwarded-for")))
         add_peer(digest, request);
     bool is_present = false;
@@ -203,7 +229,9 @@ static void add_varied_field(Digest *digest, const CacheRequest *request, Text n
         add_varied_value(digest, request, field);
     }
     digest_add(digest, TEXT(""));
-    digest_add_number(digest, is_present);
+    /* Nor does it matter whether a checked credential came in a cookie. */
+    digest_add_number(digest,
+                      is_present || (request->is_admitted && text_equal(name, TEXT("cookie"))));
 }
 
 static Key key_of_variant(const CacheRequest *request, Text vary, Text language) {

@@ -5,6 +5,7 @@
 #include "http/target.h"
 #include "route/mapping.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 bool config_trusts(const Config *config, Ip peer) {
@@ -126,6 +127,14 @@ void cache_request_read(CacheRequest *request, const Config *config, const Reque
         request->http.fault = 503;
 }
 
+void cache_request_admit(CacheRequest *request, Key identity, Time until) {
+    assert(request->route->auth && !request->holders);
+    request->is_admitted = true;
+    request->admitted_until = until;
+    request->identity = identity;
+    cache_request_mark_credentials(request);
+}
+
 static size_t text_size_of(const CacheRequest *request) {
     const Request *http = &request->http;
     size_t size = http->method.size + http->target.size + http->host.size + http->body.size;
@@ -168,10 +177,16 @@ CacheRequest *cache_request_copy(const CacheRequest *request) {
     return (CacheRequest *)request;
 }
 
-static CacheRequest *read_and_copy(const Config *config, const Request *http) {
+/* An admission holds only under the policy that gave it. */
+static CacheRequest *read_and_copy(const Config *config, const Request *http,
+                                   const CacheRequest *old) {
     Buffer scratch = {0};
     CacheRequest request;
     cache_request_read(&request, config, http, &scratch);
+    if (old && old->is_admitted && key_equal(old->route->policy, request.route->policy))
+        cache_request_admit(&request, old->identity, old->admitted_until);
+    else if (old && (old->is_admitted || request.route->auth))
+        request.http.fault = 403;
     cache_request_make_key(&request);
     CacheRequest *copy = request.http.fault ? NULL : copy_view(&request);
     buffer_free(&scratch);
@@ -192,8 +207,9 @@ CacheRequest *cache_request_for_url(const Config *config, Text url, Text host, T
                        .version = HTTP_1_1,
                        .secure = text_starts_like(buffer_text(&ascii), TEXT("https:")),
                        .is_operators = true};
-    CacheRequest *copy =
-        fits && !ascii.failed && !request_check(&request) ? read_and_copy(config, &request) : NULL;
+    CacheRequest *copy = fits && !ascii.failed && !request_check(&request)
+                             ? read_and_copy(config, &request, NULL)
+                             : NULL;
     buffer_free(&ascii);
     return copy;
 }
@@ -221,7 +237,7 @@ CacheRequest *cache_request_under(const Config *config, const CacheRequest *old)
     Request request = old->http;
     request.fields.items =
         memcpy(items, request.fields.items, request.fields.count * sizeof(Field));
-    return read_and_copy(config, &request);
+    return read_and_copy(config, &request, old);
 }
 
 void cache_request_release(CacheRequest *request) {

@@ -18,12 +18,19 @@ typedef struct {
     bool accepts_gzip;
     bool has_credentials; /* keyed or not */
     bool has_unkeyed_credentials;
+    bool is_admitted; /* it has passed its route's auth */
+    Time admitted_until;
+    Key identity;        /* the hash of its share_by values */
     atomic_uint holders; /* 0 in a view */
 } CacheRequest;
 
 /* Removes fields from the request's own array. Sets request.fault if it cannot be served. */
 void cache_request_read(CacheRequest *request, const Config *config, const Request *http,
                         Buffer *scratch);
+/* For a view that has passed its route's auth, before its key is made. `identity` goes into the
+ * key, and the headers and cookies that the auth names no longer keep users apart, even where the
+ * origin varies on them. Any other credential still does. */
+void cache_request_admit(CacheRequest *request, Key identity, Time until);
 /* A keyed copy for a GET of `url`, a path or a whole URL. NULL if that is malformed. */
 CacheRequest *cache_request_for_url(const Config *config, Text url, Text host, Text block);
 /* The same, with its route's warm_header. NULL too if no route would cache it. */

@@ -3,6 +3,7 @@
  * NUL-terminated, or empty with a NULL pointer. */
 #pragma once
 
+#include "config/auth.h"
 #include "config/redis.h"
 #include "config/server.h"
 #include "config/upstream.h"
@@ -13,7 +14,8 @@ typedef enum { ON_MISS_WAIT, ON_MISS_RETRY } OnMiss;
 
 typedef struct Route {
     Section section;
-    Text upstream_name;
+    Text upstream_name, auth_name;
+    Words share_by;
     Time ttl, not_found_ttl, stale_while_revalidate, stale_if_error;
     bool heuristic, ignore_cache_control, strip_set_cookie, allow_client_no_cache, bypass;
     bool sort_query, pass_host, strip_prefix, compress, refresh_popular;
@@ -27,7 +29,8 @@ typedef struct Route {
 
     Config *config;
     const UpstreamConfig
-        *upstream; /* NULL only for the fallback, when no upstream is the default */
+        *upstream;          /* NULL only for the fallback, when no upstream is the default */
+    const AuthConfig *auth; /* NULL if anyone may use the cache */
     Text host, prefix;
     const struct Route *parent; /* the route with the longest prefix of this one's */
     Key policy;                 /* the upstream, and every setting that decides what is shared */
@@ -46,6 +49,8 @@ struct Config {
     RedisConfig redis;
     UpstreamConfig **upstreams;
     size_t upstream_count;
+    AuthConfig **auths;
+    size_t auth_count;
     Route **routes; /* sorted by host, then prefix; the last is the fallback */
     size_t route_count;
     struct Allocation *allocations;

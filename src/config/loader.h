@@ -52,6 +52,7 @@ void file_parse(Loader *loader, Text content);
 /* Each checks its own section, and fills in what is derived from it. */
 void server_config_finish(Loader *loader, ServerConfig *server);
 void upstream_config_finish(Loader *loader, UpstreamConfig *upstream);
+void auth_config_finish(Loader *loader, AuthConfig *auth);
 void redis_config_finish(Loader *loader, RedisConfig *redis);
 void loader_check_readable(Loader *loader, SectionKind kind, const Section *section,
                            const char *name, Text path);

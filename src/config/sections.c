@@ -22,6 +22,15 @@ static Section *add_upstream(Loader *loader) {
     return &upstream->section;
 }
 
+static Section *add_auth(Loader *loader) {
+    Config *config = loader->config;
+    AuthConfig *auth = loader_alloc(loader, sizeof *auth);
+    if (!auth || !loader_grow(loader, &config->auths, config->auth_count, sizeof(void *)))
+        return NULL;
+    config->auths[config->auth_count++] = auth;
+    return &auth->section;
+}
+
 static Section *add_route(Loader *loader, Text name) {
     Config *config = loader->config;
     Route *route = loader_alloc(loader, sizeof *route);
@@ -36,7 +45,9 @@ static Section *add_route(Loader *loader, Text name) {
 }
 
 Section *section_add(Loader *loader, SectionKind kind, Text name) {
-    Section *section = kind == SECTION_ROUTE ? add_route(loader, name) : add_upstream(loader);
+    Section *section = kind == SECTION_ROUTE  ? add_route(loader, name)
+                       : kind == SECTION_AUTH ? add_auth(loader)
+                                              : add_upstream(loader);
     if (section) {
         section->name = name;
         section->line = loader->line;
@@ -82,9 +93,10 @@ static Text route_name(Loader *loader, Text typed) {
     return loader_take(loader, &name);
 }
 
-static Text upstream_name(Loader *loader, Text typed) {
+static Text plain_name(Loader *loader, SectionKind kind, Text typed) {
     if (typed.size && !text_is_token(typed)) {
-        loader_error(loader, "an upstream's name is one word, as in [upstream shop]");
+        loader_error(loader, "an %s's name is one word, as in [%s shop]", section_info[kind]->name,
+                     section_info[kind]->name);
         return (Text){0};
     }
     Buffer name = {0};
@@ -114,7 +126,7 @@ static Section *add_named(Loader *loader, SectionKind kind, Text name, Key key) 
 static Section *open_named(Loader *loader, SectionKind kind, Text typed) {
     if (typed.size > 1 && typed.at[0] == '"' && text_ends(typed, TEXT("\"")))
         typed = (Text){typed.at + 1, typed.size - 2};
-    Text name = kind == SECTION_ROUTE ? route_name(loader, typed) : upstream_name(loader, typed);
+    Text name = kind == SECTION_ROUTE ? route_name(loader, typed) : plain_name(loader, kind, typed);
     if (!name.size)
         return NULL;
     Key key = digest_of(name);
@@ -148,7 +160,7 @@ Section *section_open(Loader *loader, Text title, SectionKind *kind) {
     else
         loader_error(loader,
                      "unknown section [%.*s]; there are server, admin, cache, redis, "
-                     "upstream and route",
+                     "upstream, auth and route",
                      TEXT_ARGS(spelling.typed));
     return NULL;
 }

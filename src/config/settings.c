@@ -4,6 +4,12 @@
 static const Setting route[] = {
     {"upstream", offsetof(Route, upstream_name), TYPE_TEXT,
      .help = "The upstream's name. May be left out if there is one, or one is named `default`."},
+    {"auth", offsetof(Route, auth_name), TYPE_TEXT,
+     .help = "The `[auth]` that a request must pass to use the cache, or `off`."},
+    ROUTE(share_by, TYPE_LIST, NULL,
+          "Users share entries if these claims, or headers of the check's response, are equal. "
+          "`all` shares among everyone who passes `auth`.",
+          .flags = IN_POLICY),
     ROUTE(ttl, TYPE_DURATION, "0s", "The lifetime of a response whose origin states none."),
     ROUTE(not_found_ttl, TYPE_DURATION, "0s", "The same, for 404 and 410."),
     ROUTE(heuristic, TYPE_SWITCH, "off",
@@ -87,9 +93,9 @@ _Static_assert(COUNT(route) <= SETTINGS_PER_SECTION, "Section.lines is too short
 
 static const SectionInfo route_section = {"route", "/PREFIX", 0, route, COUNT(route)};
 
-const SectionInfo *const section_info[SECTION_COUNT] = {&server_section,   &admin_section,
-                                                        &cache_section,    &redis_section,
-                                                        &upstream_section, &route_section};
+const SectionInfo *const section_info[SECTION_COUNT] = {
+    &server_section,   &admin_section, &cache_section, &redis_section,
+    &upstream_section, &auth_section,  &route_section};
 
 const Setting *setting_find(SectionKind kind, Text name) {
     const SectionInfo *info = section_info[kind];
@@ -102,6 +108,8 @@ const Setting *setting_find(SectionKind kind, Text name) {
 Section *config_section(const Config *config, SectionKind kind, size_t index) {
     if (kind == SECTION_UPSTREAM)
         return index < config->upstream_count ? &config->upstreams[index]->section : NULL;
+    if (kind == SECTION_AUTH)
+        return index < config->auth_count ? &config->auths[index]->section : NULL;
     if (kind == SECTION_ROUTE)
         return index < config->route_count && config->routes[index]->prefix.size
                    ? &config->routes[index]->section

@@ -45,6 +45,7 @@ typedef enum {
     SECTION_CACHE,
     SECTION_REDIS,
     SECTION_UPSTREAM,
+    SECTION_AUTH,
     SECTION_ROUTE,
     SECTION_COUNT
 } SectionKind;
@@ -63,7 +64,7 @@ typedef struct {
 
 /* Each section's part of the table stands beside its checks. */
 extern const SectionInfo server_section, admin_section, cache_section, redis_section,
-    upstream_section;
+    upstream_section, auth_section;
 extern const SectionInfo *const section_info[SECTION_COUNT];
 
 static inline void *setting_place(const Setting *setting, const Section *section) {

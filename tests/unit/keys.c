@@ -52,6 +52,41 @@ TEST(credentials_are_known_by_name_and_by_setting) {
     ck_assert(!config_names_credential(config, TEXT("Accept")));
 }
 
+#define AUTH "auth = a\nshare_by = sub\n[auth a]\ncheck_url = http://a\ncredential_cookies = sid\n"
+
+static CacheRequest *admitted(const Config *config, uint64_t user, const char *block) {
+    CacheRequest *request = scratch(sizeof *request);
+    Request http = {.method = TEXT("GET"), .target = TEXT("/"), .fields = fields_of(block)};
+    cache_request_read(request, config, &http, &(Buffer){0});
+    cache_request_admit(request, (Key){.low = user}, NEVER);
+    cache_request_make_key(request);
+    return request;
+}
+
+TEST(admitted_requests_share_by_identity_whatever_the_origin_varies_on) {
+    Cache *cache = cache_of(1 << 20);
+    const Config *config = config_with(AUTH);
+    put(cache, admitted(config, 0, "Authorization: one\r\n"),
+        "Cache-Control: max-age=60\r\nVary: Authorization, Cookie\r\n", 1);
+    ck_assert(use_at(cache, admitted(config, 0, "Authorization: two\r\n"), NOW) == USE_FRESH);
+    ck_assert(use_at(cache, admitted(config, 0, "Cookie: sid=two\r\n"), NOW) == USE_FRESH);
+    ck_assert(use_at(cache, admitted(config, 1, "Authorization: one\r\n"), NOW) == USE_NONE);
+    ck_assert(use_at(cache, admitted(config, 0, "Cookie: sid=a; b=c\r\n"), NOW) == USE_NONE);
+    ck_assert(use_at(cache, admitted(config, 0, "X-Api-Key: k\r\n"), NOW) == USE_NONE);
+    ck_assert(use_at(cache, request_of(config, "/", "Authorization: one\r\n"), NOW) == USE_NONE);
+    ck_assert(use_at(cache, request_of(config, "/", ""), NOW) == USE_NONE);
+}
+
+TEST(an_admission_outlives_a_reload_only_if_auth_and_share_by_do) {
+    const CacheRequest *old = admitted(config_with(AUTH), 7, "Authorization: one\r\n");
+    CacheRequest *same = cache_request_under(config_with("ttl = 1m\n" AUTH), old);
+    ck_assert(same->is_admitted && key_equal(same->key, old->key));
+    cache_request_release(same);
+    ck_assert(!cache_request_under(config_with("share_by = tenant\n" AUTH), old));
+    ck_assert(!cache_request_under(config_with(AUTH "credential_cookies = other"), old));
+    ck_assert(!cache_request_under(config_with(""), old));
+}
+
 static bool is_same_variant(const char *first, const char *second) {
     const Config *config = config_with("");
     Text vary = TEXT("accept-language,x-a");
