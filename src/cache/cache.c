@@ -9,18 +9,11 @@
 /* An expired entry with a validator can still save the origin a body. */
 static const Time kept_for_revalidation = 10 * MINUTE;
 
-/* Only purges matter here, so no entry is old enough to drop. */
-static void sweep_whole(void *cache) {
-    Sweep sweep = {0};
-    while (cache_sweep(cache, &sweep, INT64_MIN))
-        continue;
-}
-
 Cache *cache_new(size_t limit) {
     Cache *cache = calloc(1, sizeof *cache);
     if (!cache)
         return NULL;
-    *cache = (Cache){store_new(limit), ledger_new(sweep_whole, cache), markers_new(), NULL};
+    *cache = (Cache){.store = store_new(limit), .ledger = ledger_new(), .markers = markers_new()};
     if (cache->store && cache->ledger && cache->markers)
         return cache;
     cache_free(cache);
@@ -89,4 +82,14 @@ bool cache_sweep(Cache *cache, Sweep *sweep, Time now) {
     ledger_swept(cache->ledger, sweep->tick);
     sweep->cursor = 0;
     return false;
+}
+
+void cache_replay(Cache *cache, Text list) {
+    for (Text part; (part = purge_first(list, (size_t)HISTORY_NAMES * PURGE_SIZE)).size;) {
+        ledger_apply(cache->ledger, part, 0);
+        list = text_after(list, part.size);
+        /* Only purges matter here, so no entry is old enough to drop. */
+        for (Sweep sweep = {0}; list.size && cache_sweep(cache, &sweep, INT64_MIN);)
+            continue;
+    }
 }

@@ -24,6 +24,9 @@ void cache_put_vary_index(Cache *cache, const CacheRequest *request, const Entry
 bool cache_put(Cache *cache, Entry *entry);
 /* Applies a list of purges, after writing it to the journal. See ledger_apply. */
 void cache_purge(Cache *cache, Text list, uint64_t number);
+/* Applies a journal of any length to what a snapshot held. It may sweep the store many times, so it
+ * is for the start alone. */
+void cache_replay(Cache *cache, Text list);
 
 /* A pass that drops what is purged or past use. It starts zeroed. */
 typedef struct {

@@ -2,36 +2,54 @@
 
 #include "base/metrics.h"
 #include "http/tags.h"
+#include "purge/index.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-struct Ledger {
-    _Atomic uint64_t tick, swept_tick;
-    _Atomic uint64_t doubt_tick;
-    _Atomic Time doubt_until;
-    /* Writes purge URLs all day, and must not push the rarer tags and prefixes out of memory. */
-    History urls, groups;
-    _Atomic uint64_t prefix_lengths[PURGE_PREFIX_MAX / 64 + 1];
-    pthread_mutex_t writing, position_lock;
+#define IGNORED UINT64_MAX
+
+/* How far back ledger_last_number looks. Further than that, the hints would rule out little. */
+enum { RECENT_NUMBERS = 4096 };
+
+/* Entries from before `tick` may be served until `until`. */
+typedef struct {
+    _Atomic uint64_t tick;
+    _Atomic Time until;
+} Doubt;
+
+/* Which entries from Redis can be judged. */
+typedef struct {
     Position position;
-    uint64_t floor;
-    void (*sweep)(void *context);
-    void *context;
+    uint64_t floors[PURGE_KINDS];
+} Coverage;
+
+struct Ledger {
+    _Atomic uint64_t tick, swept_tick, highest_number;
+    _Atomic uint64_t
+        settled_tick; /* the log may lack our purges after this; IGNORED if it has all */
+    Doubt last_doubt, earlier_doubts;
+    PurgeIndex *index;
+    pthread_mutex_t writing, coverage_lock;
+    Coverage coverage;
+    uint64_t epoch; /* of the numbers in the index */
 };
 
-Ledger *ledger_new(void (*sweep)(void *context), void *context) {
+Ledger *ledger_new(void) {
     Ledger *ledger = calloc(1, sizeof *ledger);
-    if (ledger) {
-        pthread_mutex_init(&ledger->writing, NULL);
-        pthread_mutex_init(&ledger->position_lock, NULL);
-        ledger->sweep = sweep;
-        ledger->context = context;
+    if (!ledger || !(ledger->index = index_new())) {
+        free(ledger);
+        return NULL;
     }
+    pthread_mutex_init(&ledger->writing, NULL);
+    pthread_mutex_init(&ledger->coverage_lock, NULL);
+    ledger->settled_tick = IGNORED;
     return ledger;
 }
 
 void ledger_free(Ledger *ledger) {
+    if (ledger)
+        index_free(ledger->index);
     free(ledger);
 }
 
@@ -46,13 +64,13 @@ void ledger_swept(Ledger *ledger, uint64_t tick) {
 /* The tick moves last, so whoever sees it also sees the purge. */
 static void record(Ledger *ledger, Text list, uint64_t number, bool affects_ours) {
     pthread_mutex_lock(&ledger->writing);
+    if (number == NUMBER_PENDING) {
+        ledger->settled_tick = MIN(ledger->settled_tick, ledger->tick);
+        number = 0;
+    }
+    ledger->highest_number = MAX(ledger->highest_number, number);
     for (Purge purge; purge_next(&list, &purge);) {
-        History *history = purge.kind == PURGE_URL ? &ledger->urls : &ledger->groups;
-        if (history_next_horizon(history) > ledger->swept_tick)
-            ledger->sweep(ledger->context);
-        if (purge.kind == PURGE_PREFIX)
-            ledger->prefix_lengths[purge.detail / 64] |= (uint64_t)1 << (purge.detail % 64);
-        history_add(history, purge, (Mark){affects_ours ? ledger->tick + 1 : 0, number});
+        index_add(ledger->index, purge, (Mark){affects_ours ? ledger->tick + 1 : 0, number});
         ledger->tick += affects_ours;
         metric_add(METRIC_PURGES, affects_ours);
     }
@@ -67,123 +85,118 @@ void ledger_recall(Ledger *ledger, Text list, uint64_t number) {
     record(ledger, list, number, false);
 }
 
+void ledger_settle(Ledger *ledger) {
+    ledger->settled_tick = IGNORED;
+}
+
+uint64_t ledger_highest_number(const Ledger *ledger) {
+    return ledger->settled_tick == IGNORED ? ledger->highest_number : NUMBER_PENDING;
+}
+
+/* A new doubt must not extend the deadline of an entry that has yet to notice an earlier one. */
 void ledger_doubt(Ledger *ledger, Time until) {
+    Doubt *earlier = &ledger->earlier_doubts;
     pthread_mutex_lock(&ledger->writing);
-    /* Entries must take note of the last doubt's deadline before this one replaces it. */
-    if (ledger->doubt_tick > ledger->swept_tick)
-        ledger->sweep(ledger->context);
-    ledger->doubt_until = until;
-    ledger->doubt_tick = ledger->tick + 1;
+    earlier->until =
+        MIN(ledger->last_doubt.until, earlier->tick > ledger->swept_tick ? earlier->until : NEVER);
+    earlier->tick = ledger->last_doubt.tick;
+    ledger->last_doubt.until = until;
+    ledger->last_doubt.tick = ledger->tick + 1;
     ledger->tick++;
     pthread_mutex_unlock(&ledger->writing);
 }
 
+static Coverage read_coverage(Ledger *ledger) {
+    pthread_mutex_lock(&ledger->coverage_lock);
+    Coverage coverage = ledger->coverage;
+    pthread_mutex_unlock(&ledger->coverage_lock);
+    return coverage;
+}
+
 Position ledger_position(Ledger *ledger) {
-    pthread_mutex_lock(&ledger->position_lock);
-    Position position = ledger->position;
-    pthread_mutex_unlock(&ledger->position_lock);
-    return position;
+    return read_coverage(ledger).position;
 }
 
 void ledger_advance(Ledger *ledger, Position position) {
-    pthread_mutex_lock(&ledger->position_lock);
-    ledger->position = position;
-    pthread_mutex_unlock(&ledger->position_lock);
+    pthread_mutex_lock(&ledger->coverage_lock);
+    ledger->coverage.position = position;
+    pthread_mutex_unlock(&ledger->coverage_lock);
 }
 
 void ledger_restart(Ledger *ledger, uint64_t epoch, uint64_t floor) {
     pthread_mutex_lock(&ledger->writing);
-    pthread_mutex_lock(&ledger->position_lock);
-    bool is_new_log = ledger->position.epoch != epoch;
-    /* Until the caller has recalled the log and advanced, no entry from Redis can be judged. */
-    ledger->position = (Position){0};
-    ledger->floor = floor;
-    pthread_mutex_unlock(&ledger->position_lock);
-    if (is_new_log) {
-        history_forget_numbers(&ledger->urls);
-        history_forget_numbers(&ledger->groups);
+    pthread_mutex_lock(&ledger->coverage_lock);
+    ledger->coverage = (Coverage){.floors = {[PURGE_TAG] = floor, [PURGE_PREFIX] = floor}};
+    pthread_mutex_unlock(&ledger->coverage_lock);
+    if (ledger->epoch != epoch && ledger->highest_number) {
+        index_forget_numbers(ledger->index);
+        ledger->highest_number = 0;
     }
+    ledger->epoch = epoch;
     pthread_mutex_unlock(&ledger->writing);
 }
 
-static void find_url(const Ledger *ledger, Text url, Marks *marks) {
-    Purge purge = purge_of(PURGE_URL, url, false);
-    history_find(&ledger->urls, purge, marks);
-    if (purge.detail)
-        history_find(&ledger->urls, (Purge){.name = purge.name}, marks);
-}
-
-/* Hashes `text` once, and looks it up at each length that some purged prefix has. */
-static void find_prefixes(const Ledger *ledger, Text text, Marks *marks) {
-    Digest digest;
-    size_t hashed = 0;
-    digest_start(&digest);
-    for (size_t word = 0; word <= MIN(text.size, PURGE_PREFIX_MAX) / 64; word++) {
-        for (uint64_t bits = ledger->prefix_lengths[word]; bits; bits &= bits - 1) {
-            size_t length = word * 64 + (size_t)__builtin_ctzll(bits);
-            if (length > text.size)
-                return;
-            digest_add_raw(&digest, text_after(text_first(text, length), hashed));
-            hashed = length;
-            Digest copy = digest;
-            history_find(&ledger->groups,
-                         (Purge){.name = digest_finish(&copy).high, .detail = (uint16_t)length},
-                         marks);
-        }
-    }
+void ledger_raise_floor(Ledger *ledger, PurgeKind kind, uint64_t floor) {
+    pthread_mutex_lock(&ledger->coverage_lock);
+    ledger->coverage.floors[kind] = MAX(ledger->coverage.floors[kind], floor);
+    pthread_mutex_unlock(&ledger->coverage_lock);
 }
 
 typedef struct {
-    const Ledger *ledger;
-    Marks *marks;
+    const PurgeIndex *index;
+    Mark since;
+    Findings *findings;
 } TagSearch;
 
 static void find_tag(Text tag, void *context) {
-    TagSearch *search = context;
-    history_find(&search->ledger->groups, purge_of(PURGE_TAG, tag, false), search->marks);
+    const TagSearch *search = context;
+    index_find_tag(search->index, tag, search->since, search->findings);
 }
 
-static void find_groups(const Ledger *ledger, Text url, const Entry *entry, Marks *marks) {
-    Text path = purge_path_of(url);
-    find_prefixes(ledger, path, marks);
-    if (path.size < url.size)
-        find_prefixes(ledger, url, marks);
-    if (entry && (entry->flags & ENTRY_HAS_TAGS))
-        tags_in_block(entry_block(entry), find_tag, &(TagSearch){ledger, marks});
+static void find_url(Ledger *ledger, Text url, const Entry *entry, Mark since, Findings *findings) {
+    index_find_url(ledger->index, url, entry ? entry->id ^ entry->node.key.low : 0, since,
+                   findings);
 }
 
-static unsigned purge_state_after(uint64_t since, uint64_t hard, uint64_t soft, uint64_t horizon) {
-    return (hard > since ? PURGE_STATE_VOID : 0U) | (soft > since ? PURGE_STATE_SOFT : 0U) |
-           (horizon > since ? PURGE_STATE_UNPROVEN : 0U);
+static void find_groups(const Ledger *ledger, Text url, const Entry *entry, Mark since,
+                        Findings *findings) {
+    index_find_prefixes(ledger->index, url, since, findings);
+    if (entry && (entry->flags & ENTRY_HAS_TAGS) && index_has_kind(ledger->index, PURGE_TAG, since))
+        tags_in_block(entry_block(entry), find_tag, &(TagSearch){ledger->index, since, findings});
 }
 
-static unsigned check_url(const Ledger *ledger, Text url, uint64_t since) {
-    Marks marks = {0};
-    if (ledger->urls.latest_tick > since)
-        find_url(ledger, url, &marks);
-    return purge_state_after(since, marks.hard.tick, marks.soft.tick, ledger->urls.horizon_tick);
-}
-
-static unsigned check_groups(const Ledger *ledger, Text url, const Entry *entry, uint64_t since) {
-    Marks marks = {0};
-    if (ledger->groups.latest_tick > since)
-        find_groups(ledger, url, entry, &marks);
-    return purge_state_after(since, marks.hard.tick, marks.soft.tick, ledger->groups.horizon_tick);
+static unsigned purge_state_of(const Findings *findings) {
+    return (findings->has_mode[PURGE_HARD] ? PURGE_STATE_VOID : 0U) |
+           (findings->has_mode[PURGE_SOFT] ? PURGE_STATE_SOFT : 0U) |
+           (findings->has_mode[PURGE_EXPIRE] ? PURGE_STATE_EXPIRED : 0U) |
+           (findings->is_incomplete ? PURGE_STATE_UNPROVEN : 0U);
 }
 
 unsigned ledger_state_of_url(Ledger *ledger, Text url, uint64_t since) {
-    return check_url(ledger, url, since) | check_groups(ledger, url, NULL, since);
+    Findings findings = {0};
+    find_url(ledger, url, NULL, (Mark){since, IGNORED}, &findings);
+    find_groups(ledger, url, NULL, (Mark){since, IGNORED}, &findings);
+    return purge_state_of(&findings);
+}
+
+static unsigned note_doubts(const Ledger *ledger, Entry *entry, uint64_t began) {
+    if (ledger->last_doubt.tick <= began)
+        return 0;
+    Time until = ledger->last_doubt.until;
+    if (ledger->earlier_doubts.tick > began)
+        until = MIN(until, ledger->earlier_doubts.until);
+    if (!(entry->purge_state & PURGE_STATE_DOUBTED) || until / SECOND < entry->trusted_until)
+        entry->trusted_until = (uint32_t)(until / SECOND);
+    return PURGE_STATE_DOUBTED;
 }
 
 void ledger_admit(Ledger *ledger, Entry *entry, uint64_t began, uint64_t checked) {
     uint64_t tick = ledger->tick;
     Text url = entry_part(entry, PART_URL);
-    unsigned purge_state =
-        check_url(ledger, url, checked) | check_groups(ledger, url, entry, began);
-    if (ledger->doubt_tick > began && !(entry->purge_state & PURGE_STATE_DOUBTED)) {
-        entry->trusted_until = (uint32_t)(ledger->doubt_until / SECOND);
-        purge_state |= PURGE_STATE_DOUBTED;
-    }
+    Findings findings = {0};
+    find_url(ledger, url, entry, (Mark){checked, IGNORED}, &findings);
+    find_groups(ledger, url, entry, (Mark){began, IGNORED}, &findings);
+    unsigned purge_state = purge_state_of(&findings) | note_doubts(ledger, entry, began);
     if (purge_state)
         entry->purge_state |= (uint8_t)purge_state;
     atomic_store_explicit(&entry->checked, tick, memory_order_release);
@@ -196,29 +209,36 @@ unsigned ledger_state(Ledger *ledger, Entry *entry) {
     return entry->purge_state;
 }
 
-static Marks find_all(const Ledger *ledger, Text url, const Entry *entry) {
-    Marks marks = {0};
-    if (ledger->urls.latest_tick)
-        find_url(ledger, url, &marks);
-    find_groups(ledger, url, entry, &marks);
-    return marks;
+static bool is_covered(Ledger *ledger, const Entry *entry, Position position) {
+    Coverage coverage = read_coverage(ledger);
+    return position.epoch && position.epoch == coverage.position.epoch &&
+           position.number >= coverage.floors[PURGE_PREFIX] &&
+           (position.number >= coverage.floors[PURGE_TAG] || !(entry->flags & ENTRY_HAS_TAGS));
 }
 
-/* A URL purge also voids its entries in Redis, so only the groups' history must reach back. */
 void ledger_admit_shared(Ledger *ledger, Entry *entry, Position position) {
     entry->checked = ledger->tick;
-    Marks marks = find_all(ledger, entry_part(entry, PART_URL), entry);
-    pthread_mutex_lock(&ledger->position_lock);
-    bool is_our_log = position.epoch && position.epoch == ledger->position.epoch;
-    uint64_t floor = MAX(ledger->floor, ledger->groups.horizon_number);
-    pthread_mutex_unlock(&ledger->position_lock);
+    Text url = entry_part(entry, PART_URL);
+    Mark since = {ledger->settled_tick, position.number};
+    Findings findings = {0};
+    /* It is asked twice, since the log may change during the search. */
+    bool was_covered = is_covered(ledger, entry, position);
+    if (was_covered) {
+        find_url(ledger, url, entry, since, &findings);
+        /* A URL purge also voids its entries in Redis, so forgetting it does no harm. */
+        findings.is_incomplete = false;
+        find_groups(ledger, url, entry, since, &findings);
+    }
     entry->purge_state =
-        (uint8_t)(is_our_log ? purge_state_after(position.number, marks.hard.number,
-                                                 marks.soft.number, floor)
-                             : PURGE_STATE_UNPROVEN);
+        (uint8_t)(was_covered && is_covered(ledger, entry, position) ? purge_state_of(&findings)
+                                                                     : PURGE_STATE_UNPROVEN);
 }
 
 uint64_t ledger_last_number(Ledger *ledger, Text url, const Entry *entry) {
-    uint64_t number = find_all(ledger, url, entry).hard.number;
-    return number == NUMBER_PENDING ? 0 : number;
+    uint64_t highest = ledger->highest_number;
+    Mark since = {IGNORED, highest - MIN(highest, RECENT_NUMBERS)};
+    Findings findings = {0};
+    find_url(ledger, url, NULL, since, &findings);
+    find_groups(ledger, url, entry, since, &findings);
+    return findings.number;
 }

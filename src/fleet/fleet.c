@@ -28,6 +28,8 @@ void fleet_update(Fleet *fleet, const char *cause) {
     const Publisher *publisher = &fleet->publisher;
     bool is_sharing = fleet->follower.is_current && !fleet->follower.must_reset &&
                       !publisher->backlog.size && !publisher->in_replay;
+    if (is_sharing)
+        ledger_settle(fleet->cache->ledger);
     bool has_changed = is_sharing != fleet->is_sharing;
     fleet->is_sharing = is_sharing;
     metric_set(METRIC_REDIS_UP, is_sharing);

@@ -124,10 +124,11 @@ static void send_step(Job *job, Command *command, OnReply on_reply, Text purge) 
 
 static void send_deletions(Job *job) {
     for (Text rest = buffer_text(&job->list); rest.size;) {
-        Text bytes = text_first(rest, PURGE_SIZE);
+        Text bytes = rest;
         Purge purge;
         if (!purge_next(&rest, &purge))
             return;
+        bytes.size -= rest.size;
         if (purge.kind != PURGE_URL)
             continue;
         Command command = {0};

@@ -2,96 +2,131 @@
 
 #include "base/random.h"
 
-/* Names are hashes of what clients write to, so their slots are mixed with a secret. */
-static uint64_t secret;
+#include <stdlib.h>
 
-__attribute__((constructor)) static void choose_secret(void) {
-    secret = random_number() | 1;
+enum { SLOTS = 1 << 16, HINTS = 1 << 16, MODE_BITS = 3 };
+
+/* An open hash table. A label is more of the name's hash, with the mode plus one in its low bits.
+ * Two names that share a place and a label purge each other's entries, which is safe. */
+typedef struct {
+    Latest latest;
+    _Atomic uint64_t base_tick;
+    size_t count;
+    _Atomic uint32_t labels[SLOTS];
+    _Atomic uint32_t ticks[SLOTS]; /* since `base_tick`; 0 for none */
+    _Atomic uint64_t numbers[SLOTS];
+} Generation;
+
+struct History {
+    uint64_t secret; /* names are hashes of what clients write to, so their places are mixed */
+    size_t count, newest;
+    uint64_t last_tick;
+    Latest forgotten;
+    Latest hints[HINTS]; /* a purge marks one for each half of its hint */
+    Generation generations[];
+};
+
+typedef struct {
+    size_t slot;
+    uint32_t label;
+} Place;
+
+void latest_raise(Latest *latest, Mark mark) {
+    if (mark.tick > latest->tick)
+        latest->tick = mark.tick;
+    if (mark.number > latest->number)
+        latest->number = mark.number;
 }
 
-static uint64_t slot_name(Purge purge, bool is_soft) {
-    return ((purge.name + ((uint64_t)purge.detail << 2)) & ~(uint64_t)3) | 2 | is_soft;
-}
-
-/* The name's slot, or the empty one where it would go. */
-static size_t find_slot(const Generation *generation, uint64_t name) {
-    size_t slot = (size_t)(((name >> 1) * secret) >> 48);
-    for (uint64_t found; (found = generation->slots[slot].name) && found != name;)
-        slot = (slot + 1) % HISTORY_SLOTS;
-    return slot;
-}
-
-uint64_t history_next_horizon(const History *history) {
-    size_t newer = history->newer;
-    return history->generations[newer].count < HISTORY_NAMES
-               ? 0
-               : history->generations[!newer].latest.tick;
-}
-
-static void forget_older(History *history) {
-    Generation *older = &history->generations[!history->newer];
-    history->horizon_tick = MAX(history->horizon_tick, older->latest.tick);
-    history->horizon_number = MAX(history->horizon_number, older->latest.number);
-    for (size_t slot = 0; older->count && slot < HISTORY_SLOTS; slot++)
-        atomic_store_explicit(&older->slots[slot].name, 0, memory_order_release);
-    older->count = 0;
-    older->latest = (Mark){0};
-    history->newer = !history->newer;
-}
-
-static bool find_mark(const History *history, uint64_t name, Mark *mark) {
-    size_t newer = history->newer;
-    for (size_t i = 0; i < 2; i++) {
-        const Generation *generation = &history->generations[newer ^ i];
-        size_t slot = find_slot(generation, name);
-        if (generation->slots[slot].name == name) {
-            *mark = (Mark){generation->slots[slot].tick, generation->slots[slot].number};
-            return true;
-        }
+History *history_new(size_t generations) {
+    History *history = calloc(1, sizeof *history + generations * sizeof(Generation));
+    if (history) {
+        history->secret = random_number() | 1;
+        history->count = generations;
     }
-    return false;
+    return history;
+}
+
+static Place place_of(const History *history, Purge purge) {
+    uint64_t hash = (purge.name + ((uint64_t)purge.detail << 2)) * history->secret;
+    return (Place){(size_t)(hash >> 48), (uint32_t)(hash >> 16) & ~(uint32_t)MODE_BITS};
+}
+
+/* `forgotten` moves first, and readers look at it last. */
+static Generation *reuse_oldest(History *history, uint64_t next_tick) {
+    history->newest = (history->newest + 1) % history->count;
+    Generation *oldest = &history->generations[history->newest];
+    latest_raise(&history->forgotten, (Mark){oldest->latest.tick, oldest->latest.number});
+    oldest->latest.tick = oldest->latest.number = 0;
+    for (size_t slot = 0; oldest->count && slot < SLOTS; slot++)
+        atomic_store_explicit(&oldest->labels[slot], 0, memory_order_release);
+    oldest->count = 0;
+    oldest->base_tick = next_tick ? next_tick - 1 : history->last_tick;
+    return oldest;
 }
 
 void history_add(History *history, Purge purge, Mark mark) {
-    uint64_t name = slot_name(purge, purge.is_soft);
-    Mark old = {0};
-    find_mark(history, name, &old);
-    mark.tick = MAX(mark.tick, old.tick);
-    if (old.number != NUMBER_PENDING)
-        mark.number = MAX(mark.number, old.number);
-    if (history->generations[history->newer].count == HISTORY_NAMES)
-        forget_older(history);
-
-    Generation *generation = &history->generations[history->newer];
-    size_t slot = find_slot(generation, name);
-    generation->count += generation->slots[slot].name != name;
-    generation->slots[slot].tick = mark.tick;
-    generation->slots[slot].number = mark.number;
-    generation->slots[slot].name = name;
-    generation->latest.tick = MAX(generation->latest.tick, mark.tick);
-    if (mark.number != NUMBER_PENDING)
-        generation->latest.number = MAX(generation->latest.number, mark.number);
-    history->latest_tick = MAX(history->latest_tick, mark.tick);
-}
-
-static void raise_to(Mark *mark, const History *history, uint64_t name) {
-    Mark found;
-    if (find_mark(history, name, &found))
-        *mark = (Mark){MAX(mark->tick, found.tick), MAX(mark->number, found.number)};
-}
-
-void history_find(const History *history, Purge purge, Marks *marks) {
-    raise_to(&marks->hard, history, slot_name(purge, false));
-    raise_to(&marks->soft, history, slot_name(purge, true));
+    Generation *generation = &history->generations[history->newest];
+    if (generation->count == HISTORY_NAMES || mark.tick > generation->base_tick + UINT32_MAX)
+        generation = reuse_oldest(history, mark.tick);
+    Place place = place_of(history, purge);
+    uint32_t label = place.label | (purge.mode + 1);
+    size_t slot = place.slot;
+    while (generation->labels[slot] && generation->labels[slot] != label)
+        slot = (slot + 1) % SLOTS;
+    bool is_new = !generation->labels[slot];
+    if (is_new || mark.tick)
+        generation->ticks[slot] = mark.tick ? (uint32_t)(mark.tick - generation->base_tick) : 0;
+    if (is_new || mark.number > generation->numbers[slot])
+        generation->numbers[slot] = mark.number;
+    generation->labels[slot] = label;
+    generation->count += is_new;
+    history->last_tick = MAX(history->last_tick, mark.tick);
+    latest_raise(&generation->latest, mark);
+    latest_raise(&history->hints[purge.hint % HINTS], mark);
+    latest_raise(&history->hints[purge.hint / HINTS], mark);
 }
 
 void history_forget_numbers(History *history) {
-    history->horizon_number = 0;
-    for (size_t i = 0; i < 2; i++) {
+    history->forgotten.number = 0;
+    for (size_t i = 0; i < history->count; i++) {
         Generation *generation = &history->generations[i];
-        generation->latest.number = 0;
-        for (size_t slot = 0; generation->count && slot < HISTORY_SLOTS; slot++)
-            if (generation->slots[slot].name)
-                generation->slots[slot].number = 0;
+        for (size_t slot = 0; generation->latest.number && slot < SLOTS; slot++)
+            if (generation->labels[slot])
+                atomic_store_explicit(&generation->numbers[slot], 0, memory_order_release);
+        if (generation->count)
+            generation->latest.number = 0;
     }
+    for (size_t hint = 0; hint < HINTS; hint++)
+        if (history->hints[hint].number)
+            history->hints[hint].number = 0;
+}
+
+bool history_may_hold(const History *history, uint32_t hint, Mark since) {
+    return latest_is_after(&history->hints[hint % HINTS], since) &&
+           latest_is_after(&history->hints[hint / HINTS], since);
+}
+
+static void find_in(const Generation *generation, Place place, Mark since, Findings *findings) {
+    uint32_t label;
+    for (size_t slot = place.slot; (label = generation->labels[slot]); slot = (slot + 1) % SLOTS) {
+        if ((label & ~(uint32_t)MODE_BITS) != place.label)
+            continue;
+        uint32_t tick = generation->ticks[slot];
+        uint64_t number = generation->numbers[slot];
+        if (number <= since.number && (!tick || generation->base_tick + tick <= since.tick))
+            continue;
+        PurgeMode mode = (PurgeMode)((label & MODE_BITS) - 1);
+        findings->has_mode[mode] = true;
+        if (mode != PURGE_SOFT)
+            findings->number = MAX(findings->number, number);
+    }
+}
+
+void history_find(const History *history, Purge purge, Mark since, Findings *findings) {
+    Place place = place_of(history, purge);
+    for (size_t i = 0; i < history->count; i++)
+        if (latest_is_after(&history->generations[i].latest, since))
+            find_in(&history->generations[i], place, since, findings);
+    findings->is_incomplete |= latest_is_after(&history->forgotten, since);
 }

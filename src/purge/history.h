@@ -1,48 +1,51 @@
 /* Recent purges by name, in bounded memory. A purge is one write here, however many entries it
  * names; each entry looks itself up when it is next used.
  *
- * Each purge has a tick, which orders it on this instance, and a number in the fleet's log. One
- * thread writes at a time. Any thread may read, without a lock. */
+ * One thread writes at a time. Any thread may read, without a lock. */
 #pragma once
 
 #include "purge/record.h"
 
 #include <stdatomic.h>
 
-/* The number of a purge that the fleet's log does not have yet. */
-#define NUMBER_PENDING UINT64_MAX
-
+/* A purge's tick orders it on this instance, and its number in the fleet's log. Either may be 0. */
 typedef struct {
     uint64_t tick, number;
 } Mark;
 
-/* The latest hard and soft purge found so far. */
+/* The highest tick and number among some purges. */
 typedef struct {
-    Mark hard, soft;
-} Marks;
+    _Atomic uint64_t tick, number;
+} Latest;
 
-enum { HISTORY_SLOTS = 1 << 16, HISTORY_NAMES = HISTORY_SLOTS / 2 };
+/* To compare only ticks or only numbers, make the other member of `since` UINT64_MAX. */
+static inline bool latest_is_after(const Latest *latest, Mark since) {
+    return latest->tick > since.tick || latest->number > since.number;
+}
 
-typedef struct {
-    struct {
-        _Atomic uint64_t name, tick, number;
-    } slots[HISTORY_SLOTS];
-    size_t count;
-    Mark latest;
-} Generation;
+void latest_raise(Latest *latest, Mark mark);
 
-/* A zeroed History is empty. When the newer generation fills, the older is forgotten. */
-typedef struct {
-    Generation generations[2];
-    atomic_size_t newer;
-    _Atomic uint64_t latest_tick;
-    /* Purges up to here may have been forgotten. Read these after looking names up. */
-    _Atomic uint64_t horizon_tick, horizon_number;
-} History;
+/* The names in one generation, which takes 1 MiB once it is used. When the last generation fills,
+ * the oldest is forgotten. */
+enum { HISTORY_NAMES = 48 << 10 };
 
+typedef struct History History;
+
+/* Release it with free. */
+History *history_new(size_t generations);
 void history_add(History *history, Purge purge, Mark mark);
-/* The tick that the next addition would move the horizon to, or 0 if it would not move it. */
-uint64_t history_next_horizon(const History *history);
-void history_find(const History *history, Purge purge, Marks *marks);
 /* For a new log, in which the old numbers mean nothing. */
 void history_forget_numbers(History *history);
+
+/* False if no purge with this hint came after `since`, not even a forgotten one. */
+bool history_may_hold(const History *history, uint32_t hint, Mark since);
+
+/* What the purges after some mark did to an entry. It starts zeroed. */
+typedef struct {
+    bool has_mode[PURGE_EXPIRE + 1];
+    bool is_incomplete; /* some of those purges are forgotten */
+    uint64_t number;    /* of the last one that was not soft */
+} Findings;
+
+/* Adds the purges of this name, in any mode. */
+void history_find(const History *history, Purge purge, Mark since, Findings *findings);

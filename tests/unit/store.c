@@ -2,8 +2,10 @@
 #include "unit/fixtures.h"
 
 #include "base/metrics.h"
+#include "base/random.h"
 #include "persist/record.h"
 #include "persist/snapshot.h"
+#include "purge/index.h"
 
 #define LONG_LIVED "Cache-Control: max-age=600\r\n"
 
@@ -58,10 +60,14 @@ TEST_EACH(a_purge_outlasts_the_history_that_held_it, 2) {
     const CacheRequest *purged = request_of(config_with(""), "/purged", "");
     const CacheRequest *spared = request_of(config_with(""), "/spared", "");
     put(cache, purged, LONG_LIVED "Cache-Tag: /purged\r\n", 1);
-    put(cache, spared, LONG_LIVED, 1);
+    put(cache, spared, LONG_LIVED "Cache-Tag: spared\r\n", 1);
     purge_now(cache, kind, "/purged", false);
-    for (int i = 0; i < 3 * HISTORY_NAMES; i++)
-        purge_now(cache, kind, format("/%d", i), false);
+    Buffer list = {0};
+    for (int i = 0; i <= (which ? INDEX_GROUP_GENERATIONS : INDEX_URL_GENERATIONS) * HISTORY_NAMES;
+         i++)
+        purge_add(&list, (Purge){kind, PURGE_HARD, random_number(), 0, (uint16_t)i});
+    cache_replay(cache, buffer_text(&list));
+    buffer_free(&list);
     ck_assert_int_eq(use_at(cache, purged, NOW), USE_NONE);
     ck_assert_int_eq(use_at(cache, spared, NOW), USE_FRESH);
 }
