@@ -52,12 +52,20 @@ bool cache_put(Cache *cache, Entry *entry) {
     return true;
 }
 
-void cache_purge(Cache *cache, Text list, uint64_t number) {
-    if (cache->journal)
-        journal_begin(cache->journal, list);
+void cache_purge_here(Cache *cache, Text list, uint64_t number) {
+    Journal *journal = cache->journal;
+    if (journal)
+        journal->begin(journal, list);
     ledger_apply(cache->ledger, list, number);
-    if (cache->journal)
-        journal_end(cache->journal);
+    if (journal)
+        journal->end(journal);
+}
+
+void cache_purge(Cache *cache, Text list, uint64_t number) {
+    if (cache->route_purge)
+        cache->route_purge(cache->router, list, number);
+    else
+        cache_purge_here(cache, list, number);
 }
 
 typedef struct {

@@ -38,7 +38,7 @@ static void load(Cache *cache, const Config *config, Text purges, bool has_every
     if (!result.entries)
         return;
     log_info("loaded %zu entries from %s", result.entries, path);
-    ledger_apply(cache->ledger, purges, 0);
+    cache_replay(cache, purges);
     ledger_advance(cache->ledger, result.position);
     /* A fleet that this run has left went on purging. */
     if (!has_every_purge || (result.position.epoch && !config->redis.url.size)) {

@@ -2,7 +2,7 @@
  * the disk, so neither belongs on a worker; requests go on meanwhile. */
 #pragma once
 
-#include "cache/cache.h"
+#include "persist/journal.h"
 
 enum { SNAPSHOT_VERSION = 1 };
 

@@ -1,5 +1,6 @@
-#include "cache/journal.h"
+#include "persist/journal.h"
 
+#include "base/list.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "purge/record.h"
@@ -13,22 +14,28 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { BOOT_ID_SIZE = 36, JOURNAL_SIZE_MAX = 256 << 20 };
+enum { BOOT_ID_SIZE = 36, JOURNAL_SIZE_MAX = 256 << 20, UNSENT_SIZE_MAX = 4 << 20 };
 
-struct Journal {
+typedef struct {
+    Journal calls;
     pthread_mutex_t lock;
-    Buffer snapshot, path, boot_id;
+    Buffer snapshot, path, unsent_path, boot_id;
     int fd;
     off_t size, saved_size;
-    bool is_broken; /* there is no snapshot to protect until the next save starts */
-};
+    bool is_broken;  /* there is no snapshot to protect until the next save starts */
+    bool has_unsent; /* its file may exist */
+} JournalFile;
+
+static JournalFile *file_of(Journal *calls) {
+    return OWNER_OF(calls, JournalFile, calls);
+}
 
 int file_create_private(const char *path) {
     unlink(path);
     return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 
-static void sync_folder(Journal *journal) {
+static void sync_folder(JournalFile *journal) {
     char *path = strdup(journal->path.at);
     int folder = path ? open(dirname(path), O_RDONLY | O_CLOEXEC) : -1;
     if (folder >= 0) {
@@ -43,7 +50,7 @@ static bool write_at(int fd, Text bytes, off_t offset) {
     return pwrite(fd, bytes.at, bytes.size, offset) == (ssize_t)bytes.size;
 }
 
-static void give_up(Journal *journal) {
+static void give_up(JournalFile *journal) {
     log_error("cannot write %s: %s; deleting the snapshot, which would bring purged entries back",
               journal->path.at, strerror(errno));
     if (unlink(journal->snapshot.at) != 0 && errno != ENOENT &&
@@ -56,7 +63,7 @@ static void give_up(Journal *journal) {
         return;
 }
 
-static bool read_list(Journal *journal, Buffer *list, bool *is_complete) {
+static bool read_list(JournalFile *journal, Buffer *list, bool *is_complete) {
     if (!buffer_add_file(list, journal->path.at, JOURNAL_SIZE_MAX + BOOT_ID_SIZE))
         return false;
     *is_complete = !list->size || text_starts(buffer_text(list), buffer_text(&journal->boot_id));
@@ -71,45 +78,20 @@ static bool read_list(Journal *journal, Buffer *list, bool *is_complete) {
     return true;
 }
 
-static void journal_free(Journal *journal) {
+static void journal_free(JournalFile *journal) {
     int error = errno;
     if (journal->fd >= 0)
         close(journal->fd);
     buffer_free(&journal->snapshot);
     buffer_free(&journal->path);
+    buffer_free(&journal->unsent_path);
     buffer_free(&journal->boot_id);
     free(journal);
     errno = error;
 }
 
-Journal *journal_open(const char *snapshot, Buffer *list, bool *is_complete) {
-    Journal *journal = calloc(1, sizeof *journal);
-    if (!journal)
-        return NULL;
-    pthread_mutex_init(&journal->lock, NULL);
-    buffer_format(&journal->snapshot, "%s", snapshot);
-    buffer_format(&journal->path, "%s.purges", snapshot);
-    /* Without a boot id, a random one makes every crash count as the machine's. */
-    if (!buffer_add_file(&journal->boot_id, "/proc/sys/kernel/random/boot_id", 64))
-        buffer_format(&journal->boot_id, "%036llu", (unsigned long long)random_number());
-    journal->boot_id.size = MIN(journal->boot_id.size, BOOT_ID_SIZE);
-    journal->fd = *buffer_string(&journal->snapshot)
-                      ? open(buffer_string(&journal->path), O_RDWR | O_CREAT | O_CLOEXEC, 0600)
-                      : -1;
-    if (journal->fd >= 0 && flock(journal->fd, LOCK_EX | LOCK_NB) == 0 &&
-        read_list(journal, list, is_complete))
-        return journal;
-    journal_free(journal);
-    return NULL;
-}
-
-void journal_close(Journal *journal) {
-    if (journal->size == BOOT_ID_SIZE && journal->saved_size == -1)
-        unlink(journal->path.at);
-    journal_free(journal);
-}
-
-void journal_begin(Journal *journal, Text list) {
+static void begin(Journal *calls, Text list) {
+    JournalFile *journal = file_of(calls);
     pthread_mutex_lock(&journal->lock);
     if (journal->is_broken)
         return;
@@ -121,11 +103,69 @@ void journal_begin(Journal *journal, Text list) {
         give_up(journal);
 }
 
-void journal_end(Journal *journal) {
+static void end(Journal *calls) {
+    JournalFile *journal = file_of(calls);
     pthread_mutex_unlock(&journal->lock);
 }
 
-void journal_start_save(Journal *journal) {
+/* What does not fit is made up for by the fleet, which revalidates when a member leaves in debt. */
+static void add_unsent(Journal *calls, Text list) {
+    JournalFile *journal = file_of(calls);
+    int fd = open(journal->unsent_path.at, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    off_t size = lseek(fd, 0, SEEK_END);
+    if (size >= 0 && size + (off_t)list.size <= UNSENT_SIZE_MAX)
+        write_at(fd, list, size - size % PURGE_SIZE);
+    close(fd);
+    journal->has_unsent = true;
+}
+
+static void read_unsent(Journal *calls, Buffer *list) {
+    buffer_add_file(list, file_of(calls)->unsent_path.at, UNSENT_SIZE_MAX);
+    list->size -= list->size % PURGE_SIZE;
+}
+
+static void clear_unsent(Journal *calls) {
+    JournalFile *journal = file_of(calls);
+    if (journal->has_unsent)
+        unlink(journal->unsent_path.at);
+    journal->has_unsent = false;
+}
+
+Journal *journal_open(const char *snapshot, Buffer *list, bool *is_complete) {
+    JournalFile *journal = calloc(1, sizeof *journal);
+    if (!journal)
+        return NULL;
+    journal->calls = (Journal){begin, end, add_unsent, read_unsent, clear_unsent};
+    journal->has_unsent = true;
+    pthread_mutex_init(&journal->lock, NULL);
+    buffer_format(&journal->unsent_path, "%s.unsent", snapshot);
+    buffer_format(&journal->snapshot, "%s", snapshot);
+    buffer_format(&journal->path, "%s.purges", snapshot);
+    /* Without a boot id, a random one makes every crash count as the machine's. */
+    if (!buffer_add_file(&journal->boot_id, "/proc/sys/kernel/random/boot_id", 64))
+        buffer_format(&journal->boot_id, "%036llu", (unsigned long long)random_number());
+    journal->boot_id.size = MIN(journal->boot_id.size, BOOT_ID_SIZE);
+    journal->fd = *buffer_string(&journal->snapshot) && *buffer_string(&journal->unsent_path)
+                      ? open(buffer_string(&journal->path), O_RDWR | O_CREAT | O_CLOEXEC, 0600)
+                      : -1;
+    if (journal->fd >= 0 && flock(journal->fd, LOCK_EX | LOCK_NB) == 0 &&
+        read_list(journal, list, is_complete))
+        return &journal->calls;
+    journal_free(journal);
+    return NULL;
+}
+
+void journal_close(Journal *calls) {
+    JournalFile *journal = file_of(calls);
+    if (journal->size == BOOT_ID_SIZE && journal->saved_size == -1)
+        unlink(journal->path.at);
+    journal_free(journal);
+}
+
+void journal_start_save(Journal *calls) {
+    JournalFile *journal = file_of(calls);
     pthread_mutex_lock(&journal->lock);
     journal->saved_size = journal->size;
     journal->is_broken = false;
@@ -134,7 +174,7 @@ void journal_start_save(Journal *journal) {
 
 /* Writes the purges that came during the save to a new file, which then takes the journal's place.
  * If that fails the longer journal stays, which is safe. */
-static void drop_saved(Journal *journal) {
+static void drop_saved(JournalFile *journal) {
     Buffer content = {0};
     Buffer temporary = {0};
     size_t kept = (size_t)(journal->size - journal->saved_size);
@@ -157,7 +197,8 @@ static void drop_saved(Journal *journal) {
     buffer_free(&temporary);
 }
 
-bool journal_finish_save(Journal *journal, const char *temporary) {
+bool journal_finish_save(Journal *calls, const char *temporary) {
+    JournalFile *journal = file_of(calls);
     pthread_mutex_lock(&journal->lock);
     errno = EIO;
     bool is_placed = !journal->is_broken && rename(temporary, journal->snapshot.at) == 0;

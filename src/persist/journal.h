@@ -1,22 +1,17 @@
 /* The purges made since the snapshot was saved, in a file beside it, so that a crash brings nothing
  * purged back. If they cannot be written, the snapshot is deleted instead. Its lock also keeps a
- * second instance off the same snapshot. Any thread may call these. */
+ * second instance off the same snapshot. A second file holds the purges that Redis has yet to take.
+ * Any thread may call these. */
 #pragma once
 
-#include "base/buffer.h"
-
-typedef struct Journal Journal;
+#include "cache/cache.h"
 
 /* Reads what the last run left into `list`. `is_complete` is false if the machine went down since,
  * so that the end of the file may be lost. NULL, with errno set, if it cannot be opened or locked.
  */
 Journal *journal_open(const char *snapshot, Buffer *list, bool *is_complete);
-/* Deletes the file if it holds nothing that the snapshot lacks. */
+/* Deletes the first file if it holds nothing that the snapshot lacks. */
 void journal_close(Journal *journal);
-
-/* Between these two the purges are applied, so that a save never sees one without the other. */
-void journal_begin(Journal *journal, Text list);
-void journal_end(Journal *journal);
 
 /* A save starts by noting the journal's end, and finishes by putting the new snapshot in place and
  * dropping the journal up to there. False, with errno set, if the new snapshot is not to be used.
