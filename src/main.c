@@ -10,8 +10,7 @@ enum { EXIT_USAGE = 2, OVERRIDES_MAX = 64, FIRST_SETTING_FLAG = 256 };
 
 static const char usage[] =
     "Usage: corral [OPTION]...\n"
-    "       corral purge --help\n"
-    "       corral explain --help\n"
+    "       corral purge|explain|list|tail|advise --help\n"
     "\n"
     "A caching reverse proxy that sends a slow API one fetch per key.\n"
     "\n"
@@ -83,7 +82,7 @@ static int check(Config *config, bool prints) {
 
 int main(int count, char **arguments) {
     static Flags flags;
-    if (count > 1 && text_like_any(text_of(arguments[1]), "purge explain"))
+    if (count > 1 && text_like_any(text_of(arguments[1]), "purge explain list tail advise"))
         return command_run(count - 1, arguments + 1);
     if (!read_flags(&flags, count, arguments)) {
         fputs("Run \"corral -h\" for help.\n", stderr);

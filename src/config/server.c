@@ -11,7 +11,8 @@ static const Setting server_settings[] = {
     SERVER(listen_tls, TYPE_ADDRESSES, NULL, "Where clients connect with TLS.",
            .flags = NEEDS_RESTART),
     SERVER(tls_certificate, TYPE_PATHS, NULL,
-           "PEM certificate chains. SNI picks among them; the first is the default."),
+           "PEM certificate chains. SNI picks among them; the first is the default. One name may "
+           "have both an ECDSA and an RSA certificate."),
     SERVER(tls_key, TYPE_PATHS, NULL,
            "Their private keys, in the same order. Leave out if each key is in its chain's file."),
     SERVER(workers, TYPE_COUNT, "0", "Threads that serve clients; 0 for one on each usable CPU.",
@@ -19,6 +20,9 @@ static const Setting server_settings[] = {
     SERVER(trusted_proxies, TYPE_LIST, NULL,
            "Peers whose `Forwarded` and `X-Forwarded-*` headers are kept: addresses, networks such "
            "as `10.0.0.0/8`, or `unix`."),
+    SERVER(proxy_protocol, TYPE_SWITCH, "off",
+           "Connections from `trusted_proxies` must start with a PROXY header, version 1 or 2, "
+           "which names the client."),
     SERVER(max_connections, TYPE_COUNT, "100000",
            "Client connections, also held below the descriptor limit. Past it comes a 503.",
            .least = 1),
@@ -94,12 +98,22 @@ static void check_tls(Loader *loader, const ServerConfig *server) {
         loader_check_readable(loader, SECTION_SERVER, section, "tls_key", server->tls_key.items[i]);
 }
 
+bool server_trusts(const ServerConfig *server, Ip peer) {
+    for (size_t i = 0; i < server->trusted_proxies.count; i++)
+        if (network_contains(&server->trusted[i], peer))
+            return true;
+    return false;
+}
+
 void server_config_finish(Loader *loader, ServerConfig *server) {
     check_tls(loader, server);
     loader_point_at(loader, SECTION_SERVER, &server->section, "listen");
     if (!server->listen.count && !server->listen_tls.count)
         loader_error(loader, "there is nothing to listen on");
     const Words *proxies = &server->trusted_proxies;
+    loader_point_at(loader, SECTION_SERVER, &server->section, "proxy_protocol");
+    if (server->proxy_protocol && !proxies->count)
+        loader_error(loader, "proxy_protocol needs trusted_proxies, to say who sends the header");
     loader_point_at(loader, SECTION_SERVER, &server->section, "trusted_proxies");
     server->trusted = loader_alloc(loader, proxies->count * sizeof(Network));
     for (size_t i = 0; server->trusted && i < proxies->count; i++)

@@ -8,13 +8,17 @@ typedef enum { LOG_JSON, LOG_COMBINED } LogFormat;
 typedef struct {
     Section section;
     Words listen, listen_tls, tls_certificate, tls_key, trusted_proxies;
+    bool proxy_protocol;
     int64_t workers, max_connections, max_waiters;
-    Time header_timeout, idle_timeout, stall_timeout, drain_timeout;
+    Time header_timeout, idle_timeout, stall_timeout, shutdown_delay, drain_timeout;
     Text access_log;
     int64_t access_log_format;
 
     Network *trusted; /* one for each of trusted_proxies */
 } ServerConfig;
+
+/* True if `peer` is among trusted_proxies. */
+bool server_trusts(const ServerConfig *server, Ip peer);
 
 typedef struct {
     Section section;

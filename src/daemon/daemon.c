@@ -71,7 +71,7 @@ static bool configure(Daemon *daemon, Config *config) {
     const ServerConfig *server = &config->server;
     /* TLS listeners last until a restart, and need their certificates until then. */
     bool keeps_tls = !server->tls_certificate.count;
-    Tls *tls = keeps_tls ? daemon->tls : tls_new(server, daemon->tls, &daemon->errors);
+    Tls *tls = keeps_tls ? daemon->tls : tls_new(server, &daemon->errors);
     bool is_ready = (keeps_tls || tls) &&
                     (proxy_prepare(daemon->proxy, config) || fail(daemon, "out of memory")) &&
                     (access_log_open(daemon->proxy->observatory->access_log, server->access_log) ||
@@ -288,7 +288,7 @@ int daemon_check(Config *config) {
     warn_of_missing_folder("snapshot", config->cache.snapshot);
     warn_of_missing_folder("access_log", config->server.access_log);
     bool is_good = read_warm_file(&process, &urls) &&
-                   (process.tls = tls_new(&config->server, NULL, &process.errors));
+                   (process.tls = tls_new(&config->server, &process.errors));
     fputs(buffer_string(&process.errors), stderr);
     buffer_free(&urls);
     return is_good ? EXIT_SUCCESS : EXIT_FAILURE;

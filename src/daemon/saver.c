@@ -15,10 +15,6 @@ struct Saver {
     Timer timer;
 };
 
-static Moment this_moment(void) {
-    return (Moment){clock_now(), clock_wall()};
-}
-
 static void save(void *owner) {
     Saver *saver = owner;
     const char *path = saver->config->snapshot.at;

@@ -15,14 +15,18 @@ enum {
     FRAME_HEADER_SIZE = 9,
 };
 
+/* RFC 9113 6.8: a first GOAWAY warns the client, and a second names the last stream served. */
+typedef enum { PHASE_OPEN, PHASE_WARNED, PHASE_ENDING } Phase;
+
 typedef struct {
     Connection *connection;
     nghttp2_session *session;
     HeaderList incoming;
     List streams;
-    Time idle_since;
+    Time idle_since, warned_at;
     size_t served, resets;
-    bool is_receiving, has_said_goodbye;
+    Phase phase;
+    bool is_receiving;
 } Http2;
 
 typedef struct {
@@ -311,13 +315,17 @@ static void on_input_ended(void *codec) {
     connection_abort(((Http2 *)codec)->connection, false);
 }
 
-static void say_goodbye(void *codec) {
-    Http2 *http = codec;
-    if (!http->has_said_goodbye)
+static void say_goodbye(Http2 *http, Time now) {
+    if (http->phase == PHASE_OPEN) {
+        nghttp2_submit_shutdown_notice(http->session);
+        http->phase = PHASE_WARNED;
+        http->warned_at = now;
+    } else if (http->phase == PHASE_WARNED && now - http->warned_at >= TRANSIT_TIME) {
         nghttp2_submit_goaway(http->session, 0,
                               nghttp2_session_get_last_proc_stream_id(http->session),
                               NGHTTP2_NO_ERROR, NULL, 0);
-    http->has_said_goodbye = true;
+        http->phase = PHASE_ENDING;
+    }
     flush(http);
 }
 
@@ -347,9 +355,15 @@ static void on_deadline(void *codec, Time now) {
     Http2 *http = codec;
     LIST_EACH (link, &http->streams)
         check_stream(OWNER_OF(link, Stream2, link), now);
-    if (list_is_empty(&http->streams) &&
-        has_waited(&http->idle_since, now, http->connection->server->config->idle_timeout))
-        say_goodbye(http);
+    const Server *server = http->connection->server;
+    if (server->is_draining || http->phase == PHASE_WARNED ||
+        (list_is_empty(&http->streams) &&
+         has_waited(&http->idle_since, now, server->config->idle_timeout)))
+        say_goodbye(http, now);
+}
+
+static void on_drain(void *codec) {
+    say_goodbye(codec, clock_now());
 }
 
 static void free_codec(void *codec) {
@@ -362,7 +376,7 @@ static void free_codec(void *codec) {
 }
 
 static const CodecEvents events = {on_data,     on_writable, on_input_ended,
-                                   on_deadline, say_goodbye, free_codec};
+                                   on_deadline, on_drain,    free_codec};
 
 static bool open_session(Http2 *http) {
     nghttp2_session_callbacks *callbacks = NULL;
@@ -379,7 +393,6 @@ static bool open_session(Http2 *http) {
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_body);
         nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
         nghttp2_option_set_no_auto_window_update(option, 1);
-        nghttp2_option_set_no_closed_streams(option, 1);
         nghttp2_option_set_max_send_header_block_length(option, 4 * (size_t)HEAD_SIZE_MAX);
         is_open = nghttp2_session_server_new2(&http->session, callbacks, http, option) == 0;
     }

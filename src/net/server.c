@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "net/arrival.h"
 #include "net/connection.h"
 
 #include <errno.h>
@@ -36,15 +37,21 @@ static void turn_away(const Acceptor *acceptor, int fd) {
                     (size_t)*acceptor->server->connection_count);
 }
 
+static bool admit(const Acceptor *acceptor, int fd, Ip peer) {
+    Server *server = acceptor->server;
+    const ServerConfig *config = server->config;
+    bool is_relayed = config->proxy_protocol && server->is_counted && server_trusts(config, peer);
+    return *server->connection_count < server->connection_limit &&
+           (is_relayed ? arrival_open : connection_open)(server, fd, peer, acceptor->secure);
+}
+
 static bool accept_one(Acceptor *acceptor) {
     static _Atomic Time gate;
-    Server *server = acceptor->server;
     Address peer = {.size = sizeof peer.storage};
     int fd = accept4(event_get_fd(&acceptor->event), (struct sockaddr *)&peer.storage, &peer.size,
                      SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        if (*server->connection_count >= server->connection_limit ||
-            !connection_open(server, fd, address_ip(&peer), acceptor->secure))
+        if (!admit(acceptor, fd, address_ip(&peer)))
             turn_away(acceptor, fd);
         return true;
     }
@@ -70,6 +77,10 @@ static void sweep(void *owner) {
         event_add(&OWNER_OF(link, Acceptor, link)->event, NULL);
     LIST_EACH (link, &server->connections)
         connection_check(OWNER_OF(link, Connection, link), now);
+    arrivals_expire(server, now);
+    if (server->is_draining && now - server->drain_began >= TRANSIT_TIME)
+        LIST_EACH (link, &server->connections)
+            connection_drain(OWNER_OF(link, Connection, link));
     timer_set(&server->sweep, sweep_interval);
 }
 
@@ -81,6 +92,7 @@ static void reap(void *owner) {
 
 void server_start(Server *server) {
     list_init(&server->acceptors);
+    list_init(&server->arrivals);
     list_init(&server->connections);
     list_init(&server->closed);
     task_init(&server->reaper, server->loop, reap, server);
@@ -108,6 +120,7 @@ bool server_listen(Server *server, int fd, bool secure) {
 
 void server_drain(Server *server) {
     server->is_draining = true;
+    server->drain_began = clock_now();
     for (List *link; (link = list_take(&server->acceptors));) {
         Acceptor *acceptor = OWNER_OF(link, Acceptor, link);
         /* Closing would reset the clients that the kernel has already let in. */
@@ -117,11 +130,11 @@ void server_drain(Server *server) {
         close(event_get_fd(&acceptor->event));
         free(acceptor);
     }
-    LIST_EACH (link, &server->connections)
-        connection_drain(OWNER_OF(link, Connection, link));
+    sweep(server);
 }
 
 void server_close_all(Server *server) {
+    arrivals_expire(server, NEVER);
     LIST_EACH (link, &server->connections)
         connection_abort(OWNER_OF(link, Connection, link), true);
     reap(server);

@@ -8,20 +8,24 @@
 
 enum { READ_SIZE = 64 * 1024 };
 
+/* How long a request may be on its way to a connection that is about to be closed. */
+#define TRANSIT_TIME SECOND
+
 typedef struct {
     Loop *loop;
     Handler handler;
     void *context;
     /* Shared by the servers that max_connections limits together. */
     atomic_size_t *connection_count;
-    bool is_counted; /* in the metrics */
+    bool is_counted; /* it serves clients: it is in the metrics, and follows proxy_protocol */
 
     /* The rest is for this folder. */
     const ServerConfig *config;
     Tls *tls;
     size_t connection_limit;
     bool is_draining;
-    List acceptors, connections, closed;
+    Time drain_began;
+    List acceptors, arrivals, connections, closed;
     Timer sweep;
     Task reaper;
     /* Scratch space, so that an idle connection holds none. */
@@ -36,6 +40,7 @@ void server_configure(Server *server, const ServerConfig *config, Tls *tls,
                       size_t connection_limit);
 /* Takes over a listening socket. */
 bool server_listen(Server *server, int fd, bool secure);
-/* Stops accepting, and closes each connection as soon as it is idle. */
+/* Stops accepting. Each connection ends with its next response, or once it has had TRANSIT_TIME to
+ * send a request. */
 void server_drain(Server *server);
 void server_close_all(Server *server);

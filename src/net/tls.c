@@ -1,11 +1,15 @@
 #include "net/tls.h"
 
+#include "net/tickets.h"
+
+#include <openssl/core_names.h>
 #include <openssl/err.h>
+#include <openssl/rand.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
 
-enum { RECORD_SIZE = 16384, TICKET_KEYS_SIZE = 80 };
+enum { RECORD_SIZE = 16384 };
 
 struct Tls {
     atomic_uint holders;
@@ -43,16 +47,69 @@ static long control(BIO *bio, int command, long number, void *pointer) {
     return command == BIO_CTRL_FLUSH;
 }
 
+static const ASN1_OCTET_STRING *alternative_names(const X509 *certificate) {
+    int place = X509_get_ext_by_NID(certificate, NID_subject_alt_name, -1);
+    return place < 0 ? NULL : X509_EXTENSION_get_data(X509_get_ext(certificate, place));
+}
+
+static bool have_same_names(const X509 *a, const X509 *b) {
+    const ASN1_OCTET_STRING *first = alternative_names(a);
+    const ASN1_OCTET_STRING *second = alternative_names(b);
+    return first && second ? ASN1_OCTET_STRING_cmp(first, second) == 0
+                           : !first && !second && X509_subject_name_cmp(a, b) == 0;
+}
+
+static bool is_for(const SSL_CTX *context, const char *name) {
+    return name && X509_check_host(SSL_CTX_get0_certificate(context), name, 0, 0, NULL) == 1;
+}
+
+/* A connection holds a certificate for each type of key, and OpenSSL takes one that the client can
+ * use. A second of one type is refused, so the earlier in the conf wins. */
+static void offer_too(SSL *ssl, SSL_CTX *context) {
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(context, &chain);
+    ERR_set_mark();
+    SSL_use_cert_and_key(ssl, SSL_CTX_get0_certificate(context), SSL_CTX_get0_privatekey(context),
+                         chain, 0);
+    ERR_pop_to_mark();
+}
+
 static int choose_certificate(SSL *ssl, int *alert, void *context) {
     const Tls *tls = context;
+    if (tls->count == 1)
+        return SSL_TLSEXT_ERR_OK;
     const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-    for (size_t i = 0; name && tls->count > 1 && i < tls->count; i++) {
-        if (X509_check_host(SSL_CTX_get0_certificate(tls->contexts[i]), name, 0, 0, NULL) == 1) {
-            SSL_set_SSL_CTX(ssl, tls->contexts[i]);
-            break;
-        }
-    }
+    size_t first = 0;
+    while (first < tls->count && !is_for(tls->contexts[first], name))
+        first++;
+    first = first < tls->count ? first : 0;
+    SSL_CTX *chosen = tls->contexts[first];
+    SSL_set_SSL_CTX(ssl, chosen);
+    for (size_t i = first + 1; i < tls->count; i++)
+        if (is_for(tls->contexts[i], name) ||
+            have_same_names(SSL_CTX_get0_certificate(tls->contexts[i]),
+                            SSL_CTX_get0_certificate(chosen)))
+            offer_too(ssl, tls->contexts[i]);
     return SSL_TLSEXT_ERR_OK;
+}
+
+/* The keys are the process's, so tickets outlast a reload. */
+static int key_ticket(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPHER_CTX *cipher,
+                      EVP_MAC_CTX *mac, int seals) {
+    enum { NO_TICKET, SEALED, OPENED_AND_RENEWED };
+    static TicketKeys keys = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    TicketKey key;
+    const OSSL_PARAM digest[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, (char *)"SHA256", 6),
+                                 OSSL_PARAM_END};
+    bool is_keyed = (seals ? ticket_key_to_seal(&keys, clock_now(), &key) &&
+                                 RAND_bytes(iv, EVP_MAX_IV_LENGTH) == 1
+                           : ticket_key_to_open(&keys, name, clock_now(), &key)) &&
+                    EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key.cipher, iv, seals) &&
+                    EVP_MAC_init(mac, key.mac, sizeof key.mac, digest);
+    if (is_keyed)
+        memcpy(name, key.name, sizeof key.name);
+    OPENSSL_cleanse(&key, sizeof key);
+    return !is_keyed ? NO_TICKET : seals ? SEALED : OPENED_AND_RENEWED;
 }
 
 static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *size,
@@ -75,7 +132,8 @@ static bool set_up(SSL_CTX *context, Tls *tls) {
     SSL_CTX_set_tlsext_servername_callback(context, choose_certificate);
     SSL_CTX_set_tlsext_servername_arg(context, tls);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, NULL);
-    return SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
+    return SSL_CTX_set_tlsext_ticket_key_evp_cb(context, key_ticket) &&
+           SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION) &&
            SSL_CTX_set_cipher_list(context, "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20") &&
            SSL_CTX_set_ciphersuites(
                context,
@@ -99,7 +157,7 @@ static bool add_context(Tls *tls, Text certificate, Text key, Buffer *errors) {
     return false;
 }
 
-Tls *tls_new(const ServerConfig *config, const Tls *previous, Buffer *errors) {
+Tls *tls_new(const ServerConfig *config, Buffer *errors) {
     const Words *certificates = &config->tls_certificate;
     const Words *keys = config->tls_key.count ? &config->tls_key : certificates;
     Tls *tls = calloc(1, sizeof *tls + certificates->count * sizeof(void *));
@@ -118,10 +176,6 @@ Tls *tls_new(const ServerConfig *config, const Tls *previous, Buffer *errors) {
             return NULL;
         }
     }
-    unsigned char ticket_keys[TICKET_KEYS_SIZE];
-    if (previous && tls->count &&
-        SSL_CTX_get_tlsext_ticket_keys(previous->contexts[0], ticket_keys, sizeof ticket_keys))
-        SSL_CTX_set_tlsext_ticket_keys(tls->contexts[0], ticket_keys, sizeof ticket_keys);
     return tls;
 }
 

@@ -8,8 +8,8 @@ typedef struct Tls Tls;
 /* One connection's state, used on its thread. It may outlive its Tls. */
 typedef struct TlsSession TlsSession;
 
-/* NULL after adding a line to `errors`. Tickets that `previous` issued stay valid. */
-Tls *tls_new(const ServerConfig *config, const Tls *previous, Buffer *errors);
+/* NULL after adding a line to `errors`. */
+Tls *tls_new(const ServerConfig *config, Buffer *errors);
 void tls_free(Tls *tls);
 
 /* Everything that the session has to send is added to `sealed`. */

@@ -1,5 +1,6 @@
 #include "persist/snapshot.h"
 
+#include "http/target.h"
 #include "persist/record.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ typedef struct {
     Buffer pending;
     Time now;
     size_t entries;
+    bool is_for_disk;
     int error;
 } Writer;
 
@@ -29,10 +31,20 @@ static void flush(Writer *writer) {
     buffer_clear(&writer->pending);
 }
 
+static bool has_secret(const Entry *entry) {
+    Text url = entry_part(entry, PART_URL);
+    BUFFER_ON_STACK(masked, 512);
+    target_add_without_secrets(&masked, url);
+    bool differs = !text_equal(url, buffer_text(&masked));
+    buffer_free(&masked);
+    return differs;
+}
+
 static void write_entry(Entry *entry, void *context) {
     Writer *writer = context;
     Buffer *pending = &writer->pending;
-    if (ledger_state(writer->cache->ledger, entry) & PURGE_STATE_VOID)
+    if ((ledger_state(writer->cache->ledger, entry) & PURGE_STATE_VOID) ||
+        (writer->is_for_disk && has_secret(entry)))
         return;
     size_t start = pending->size;
     buffer_add_binary(pending, 0, 4);
@@ -62,8 +74,17 @@ static void write_all(Writer *writer, Moment moment, Position position) {
     buffer_add_binary(pending, 0, 4);
     buffer_add_binary(pending, writer->entries, 8);
     flush(writer);
-    if (!writer->error && (fflush(writer->file) != 0 || fsync(fileno(writer->file)) != 0))
+    if (!writer->error &&
+        (fflush(writer->file) != 0 || (writer->is_for_disk && fsync(fileno(writer->file)) != 0)))
         writer->error = errno;
+    buffer_free(pending);
+}
+
+SnapshotResult snapshot_send(Cache *cache, FILE *stream, Moment moment) {
+    Position position = ledger_position(cache->ledger);
+    Writer writer = {.cache = cache, .file = stream, .now = moment.now};
+    write_all(&writer, moment, position);
+    return (SnapshotResult){writer.error ? strerror(writer.error) : NULL, writer.entries, position};
 }
 
 SnapshotResult snapshot_save(Cache *cache, const char *path, Moment moment) {
@@ -72,7 +93,10 @@ SnapshotResult snapshot_save(Cache *cache, const char *path, Moment moment) {
     Buffer temporary = {0};
     buffer_format(&temporary, "%s.new", path);
     int fd = file_create_private(buffer_string(&temporary));
-    Writer writer = {.cache = cache, .file = fd < 0 ? NULL : fdopen(fd, "w"), .now = moment.now};
+    Writer writer = {.cache = cache,
+                     .file = fd < 0 ? NULL : fdopen(fd, "w"),
+                     .now = moment.now,
+                     .is_for_disk = true};
     if (writer.file) {
         write_all(&writer, moment, position);
         fclose(writer.file);
@@ -84,14 +108,14 @@ SnapshotResult snapshot_save(Cache *cache, const char *path, Moment moment) {
         writer.error = errno;
     if (writer.error)
         unlink(buffer_string(&temporary));
-    buffer_free(&writer.pending);
     buffer_free(&temporary);
     return (SnapshotResult){writer.error ? strerror(writer.error) : NULL, writer.entries, position};
 }
 
 typedef struct {
     FILE *file;
-    size_t left;
+    size_t left;   /* SIZE_MAX in a stream */
+    uint64_t tick; /* the entries know nothing of purges after this */
     Buffer bytes;
 } Reader;
 
@@ -100,7 +124,7 @@ static Text read_bytes(Reader *reader, size_t size) {
     if (!size || size > reader->left || !buffer_reserve(&reader->bytes, size) ||
         fread(reader->bytes.at, 1, size, reader->file) != size)
         return TEXT("");
-    reader->left -= size;
+    reader->left -= reader->left == SIZE_MAX ? 0 : size;
     return (Text){reader->bytes.at, size};
 }
 
@@ -130,12 +154,12 @@ static bool read_entries(Reader *reader, Cache *cache, Time written, size_t *ent
         Entry *entry = record_read(read_bytes(reader, record_size), written, TEXT(""));
         if (!entry)
             return false;
-        entry->checked = ledger_tick(cache->ledger);
+        entry->checked = reader->tick;
         store_put(cache->store, entry);
         entry_release(entry);
     }
     Text count = read_bytes(reader, 8);
-    return count.size && text_take_binary(&count, 8) == *entries && !reader->left;
+    return count.size && text_take_binary(&count, 8) == *entries && getc(reader->file) == EOF;
 }
 
 static void remove_entry(Entry *entry, void *store) {
@@ -157,13 +181,20 @@ static SnapshotResult read_all(Reader *reader, Cache *cache, Moment moment) {
 }
 
 SnapshotResult snapshot_load(Cache *cache, const char *path, Moment moment) {
-    Reader reader = {.file = fopen(path, "re")};
+    Reader reader = {.file = fopen(path, "re"), .tick = ledger_tick(cache->ledger)};
     if (!reader.file)
         return (SnapshotResult){.fault = errno == ENOENT ? NULL : strerror(errno)};
     struct stat status;
     reader.left = fstat(fileno(reader.file), &status) == 0 ? (size_t)status.st_size : 0;
     SnapshotResult result = read_all(&reader, cache, moment);
     fclose(reader.file);
+    buffer_free(&reader.bytes);
+    return result;
+}
+
+SnapshotResult snapshot_receive(Cache *cache, FILE *stream, Moment moment) {
+    Reader reader = {.file = stream, .left = SIZE_MAX};
+    SnapshotResult result = read_all(&reader, cache, moment);
     buffer_free(&reader.bytes);
     return result;
 }

@@ -78,8 +78,14 @@ Instance **fleet_of(int count, const char *conf) {
 }
 
 void instance_stop(Instance *instance) {
+    REQUIRE(instance->pid > 0, "%s is not running", instance->name);
     kill(instance->pid, SIGCONT);
-    int status = reap(instance->pid, SIGTERM);
+    kill(instance->pid, SIGTERM);
+    instance_await_exit(instance);
+}
+
+void instance_await_exit(Instance *instance) {
+    int status = reap(instance->pid, 0);
     instance->pid = 0;
     REQUIRE(status == 0, "%s ended with status %d", instance->name, status);
 }

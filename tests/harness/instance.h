@@ -31,6 +31,8 @@ Instance **fleet_of(int count, const char *conf);
 void instance_resume(Instance *instance);
 /* Requires a clean exit, so that what a sanitizer finds fails the test. */
 void instance_stop(Instance *instance);
+/* The same for one that has had its signal. */
+void instance_await_exit(Instance *instance);
 void instance_kill(Instance *instance);
 void instances_stop_all(void);
 /* Returns once it has taken or refused the conf. */

@@ -56,6 +56,24 @@ TEST(certificates_reload_and_sessions_resume_across_it) {
     ck_assert_str_eq(curl_tls(port, "b.test", ""), "4:");
 }
 
+TEST_EACH(one_name_may_have_an_ecdsa_and_an_rsa_certificate, 2) {
+    int port = reserve_port();
+    make_certificate("a.test");
+    make_certificate("b.test");
+    run("openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=a.test -addext "
+        "subjectAltName=DNS:a.test,IP:127.0.0.1 -out rsa.pem -keyout rsa.key");
+    instance_start(format("[server]\nlisten_tls = %d\ntls_certificate = a.test.pem, b.test.pem, "
+                          "rsa.pem\ntls_key = a.test.key, b.test.key, rsa.key",
+                          port));
+    const char *client = format("openssl s_client </dev/null -connect 127.0.0.1:%d %s", port,
+                                which ? "-tls1_2" : "-tls1_3");
+    const char *rsa = "-sigalgs rsa_pss_rsae_sha256";
+    assert_has(run("%s -servername a.test %s", client, rsa).output, "signature type: RSA-PSS");
+    assert_has(run("%s -noservername %s", client, rsa).output, "signature type: RSA-PSS");
+    assert_has(run("%s -servername a.test", client).output, "signature type: ECDSA");
+    assert_has(run("%s -servername b.test %s", client, rsa).output, "no peer certificate");
+}
+
 TEST_EACH(long_bodies_cross_tls_both_ways, 2) {
     Instance *corral;
     const char *version = which ? "--http2" : "--http1.1";
@@ -113,6 +131,61 @@ static void send_frame(Wire *wire, char type, char flags, int stream, Text paylo
 
 /* GET http://a/, in HPACK. */
 #define GET_ROOT TEXT("\x82\x86\x84\x01\x01\x61")
+
+enum { DATA = 0, HEADERS = 1, GOAWAY = 7, END_STREAM = 1, WHOLE_REQUEST = 5, STREAM_CLOSED = 5 };
+
+static uint32_t take_number(Wire *wire, size_t size) {
+    uint32_t number = 0;
+    while (size--) {
+        Text byte = wire_take(wire, 1);
+        REQUIRE(byte.size, "the connection has closed");
+        number = number << 8 | (uint8_t)byte.at[0];
+    }
+    return number;
+}
+
+/* Skips to the next frame of this type, and returns the size of its payload. */
+static size_t await_frame(Wire *wire, uint32_t type) {
+    for (;;) {
+        uint32_t head = take_number(wire, 4);
+        take_number(wire, 5);
+        if ((head & 0xff) == type)
+            return head >> 8;
+        take_number(wire, head >> 8);
+    }
+}
+
+TEST_EACH(http2_refuses_data_or_headers_on_a_closed_stream, 2) {
+    Wire *wire = open_http2(instance_start(""));
+    send_frame(wire, HEADERS, WHOLE_REQUEST, 1, GET_ROOT);
+    take_number(wire, await_frame(wire, DATA));
+    send_frame(wire, which ? HEADERS : DATA, which ? WHOLE_REQUEST : END_STREAM, 1, GET_ROOT);
+    await_frame(wire, GOAWAY);
+    take_number(wire, 4);
+    ck_assert_uint_eq(take_number(wire, 4), STREAM_CLOSED);
+    wire_close(wire);
+}
+
+TEST(draining_http2_warns_first_and_serves_a_request_in_transit) {
+    Instance *corral = instance_start("");
+    Wire *wire = open_http2(corral);
+    send_frame(wire, HEADERS, WHOLE_REQUEST, 1, GET_ROOT);
+    take_number(wire, await_frame(wire, DATA));
+    origin_hold(HOLD_HEAD);
+    kill(corral->pid, SIGTERM);
+    await_frame(wire, GOAWAY);
+    send_frame(wire, HEADERS, WHOLE_REQUEST, 3, GET_ROOT);
+    ck_assert_uint_eq(take_number(wire, 4), INT32_MAX);
+    ck_assert_uint_eq(take_number(wire, 4), 0);
+    await_frame(wire, GOAWAY);
+    ck_assert_uint_eq(take_number(wire, 4), 3);
+    ck_assert_uint_eq(take_number(wire, 4), 0);
+    origin_release();
+    await_frame(wire, DATA);
+    ck_assert_uint_eq(take_number(wire, 1), '2');
+    wire_close(wire);
+    instance_await_exit(corral);
+}
 
 TEST(http2_bounds_its_streams) {
     Instance *corral = instance_start("");
@@ -202,4 +275,45 @@ TEST(a_draining_instance_leaves_its_successors_socket_alone) {
     ck_assert_int_eq(reap(old, 0), 0);
     ck_assert_str_eq(run(CURL "--unix-socket front.sock http://a/").output, "2:");
     ck_assert_int_eq(reap(successor, SIGTERM), 0);
+}
+
+#define BEHIND_BALANCER "[server]\nproxy_protocol = on\ntrusted_proxies = "
+
+static Message get_after(const Instance *corral, Text header) {
+    Wire *wire = wire_open(corral->port);
+    for (size_t i = 0; i < header.size; i++)
+        wire_write(wire, text_first(text_after(header, i), 1));
+    send_request(wire, "GET /", "X-Forwarded-For: 203.0.113.9\r\n", NULL);
+    return wire_finish(wire);
+}
+
+TEST(a_trusted_balancer_names_its_client_in_a_proxy_header) {
+    int port = reserve_port();
+    make_certificate("a.test");
+    Instance *corral = instance_start(
+        format(BEHIND_BALANCER
+               "127.0.0.1\nlisten_tls = %d\ntls_certificate = a.test.pem\ntls_key = a.test.key",
+               port));
+    assert_body(get_after(corral, TEXT("PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n")), "1:");
+    ck_assert_str_eq(header(origin_saw(), "X-Forwarded-For"), "192.0.2.1");
+    assert_body(
+        get_after(corral, TEXT("\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\xc0\0\2\7\1\1\1\1\0\1\0\1")),
+        "2:");
+    ck_assert_str_eq(header(origin_saw(), "X-Forwarded-For"), "192.0.2.7");
+    ck_assert_str_eq(curl_tls(port, "a.test", "--haproxy-protocol -w %{http_version}"), "3:2");
+    assert_status(get(corral, "/"), 0);
+    assert_has(instance_log(corral), "127.0.0.1 sent no valid PROXY header");
+    assert_status(admin(corral, "/readyz", NULL), 200);
+}
+
+TEST(a_proxy_header_is_not_taken_from_a_stranger_nor_awaited_for_ever) {
+    Instance *corral = instance_start(BEHIND_BALANCER "192.0.2.0/24");
+    Wire *wire = wire_open(corral->port);
+    wire_send(wire, "PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\nGET / HTTP/1.0\r\n\r\n");
+    ck_assert_int_ge(wire_finish(wire).status, 400);
+    assert_body(get(corral, "/"), "1:");
+    instance_reload(corral, BEHIND_BALANCER "127.0.0.1\nheader_timeout = 100ms");
+    wire = wire_open(corral->port);
+    wire_send(wire, "PROXY TCP4 ");
+    assert_status(wire_finish(wire), 0);
 }

@@ -115,6 +115,31 @@ TEST(sigterm_fails_readiness_finishes_requests_and_exits) {
     corral->pid = 0;
 }
 
+TEST(an_idle_connection_may_send_one_more_request_in_a_drain) {
+    Instance *corral = instance_start("");
+    Wire *idle = begin_get(corral, "/");
+    wire_read(idle);
+    kill(corral->pid, SIGTERM);
+    AWAIT(strstr(instance_log(corral), "draining"));
+    send_request(idle, "POST /", "", "last");
+    Message last = wire_finish(idle);
+    assert_body(last, "2:last");
+    assert_has(last.head, "Connection: close");
+    instance_await_exit(corral);
+}
+
+TEST(a_url_with_a_secret_stays_out_of_the_snapshot) {
+    origin_answers(.headers = "Cache-Control: public, max-age=600\r\nVary: X-Who\r\n");
+    Instance *corral = instance_start("[cache]\nsnapshot = snapshot");
+    get(corral, "/a?page=1&access_token=hunter2");
+    get(corral, "/a?page=1");
+    assert_body(get(corral, "/a?page=1&access_token=hunter2"), "1:");
+    instance_stop(corral);
+    ck_assert_int_eq(run("grep -q hunter2 snapshot").status, 1);
+    instance_resume(corral);
+    assert_body(get(corral, "/a?page=1"), "2:");
+}
+
 TEST(a_second_sigterm_exits_at_once) {
     Instance *corral = instance_start("[server]\ndrain_timeout = 1h");
     herd_gather(ALONE(corral), 1, "/", "");
