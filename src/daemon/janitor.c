@@ -5,15 +5,18 @@
 
 #include <malloc.h>
 
+/* The fewer purges an entry has yet to look at, the cheaper its next hit. A pass must also end long
+ * before the history fills, or the entries that it has not reached must be revalidated. */
+enum { UNSWEPT_PURGES_MAX = HISTORY_NAMES / 4 };
+
 static void take_turn(void *owner) {
     Janitor *janitor = owner;
     bool has_more = cache_sweep(janitor->cache, &janitor->sweep, clock_now());
     if (!has_more)
         janitor->swept_tick = janitor->sweep.tick;
     store_collect(janitor->cache->store);
-    /* A pass must end before the history of purges fills, or a purge would have to wait for one. */
-    bool is_behind = ledger_tick(janitor->cache->ledger) - janitor->swept_tick > HISTORY_NAMES / 2;
-    timer_set(&janitor->timer, is_behind ? 0 : has_more ? 15 * MILLISECOND : SECOND / 2);
+    bool is_behind = ledger_tick(janitor->cache->ledger) - janitor->swept_tick > UNSWEPT_PURGES_MAX;
+    timer_set(&janitor->timer, is_behind ? 0 : has_more ? 15 * MILLISECOND : SECOND / 4);
 }
 
 static int64_t slack_now(void) {

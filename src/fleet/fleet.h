@@ -1,5 +1,5 @@
 /* This instance's part in a fleet. All talk with Redis happens on a thread of its own; what is
- * declared here and in claim.h is for the other threads, and never blocks them. */
+ * declared here and in lease.h is for the other threads, and never blocks them. */
 #pragma once
 
 #include "base/limit.h"
@@ -11,7 +11,7 @@ typedef struct Fleet Fleet;
  * with the fleet's purges, or is distrusted, before any request sees it. `config` and `cache` must
  * outlast the fleet. NULL after adding a line to `errors`. */
 Fleet *fleet_start(const RedisConfig *config, Cache *cache, Text name, Buffer *errors);
-/* Lets the last commands finish, and signs off. */
+/* Lets the last commands finish, and signs off. If it still owes purges, the others revalidate. */
 void fleet_stop(Fleet *fleet);
 /* Makes the limit's cap hold for every instance that shares one by this name. */
 bool fleet_divide_limit(Fleet *fleet, Key name, Limit *limit);
@@ -31,3 +31,13 @@ typedef struct {
 } PurgeOrder;
 
 void fleet_purge(Fleet *fleet, PurgeOrder *order);
+/* Some purge has yet to reach Redis, so a stop should wait. It is cheap, and false for NULL. */
+bool fleet_has_backlog(const Fleet *fleet);
+/* Adds the purges that are being kept for Redis, for a successor to send. For the main thread. */
+void fleet_copy_backlog(Fleet *fleet, Buffer *out);
+
+/* These go around a write: from before it is sent to the origin, until its last purge has been
+ * given to fleet_purge. If the instance ends in between, the others revalidate. Both accept NULL.
+ */
+void fleet_begin_write(Fleet *fleet);
+void fleet_end_write(Fleet *fleet);

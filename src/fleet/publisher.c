@@ -4,14 +4,33 @@
  * A URL purge also deletes the URL's generation, which in a Cluster may be on a shard that is down.
  * Only that deletion is then retried. Once it works, the purge is logged once more, for any
  * instance that took the old entry from the shard meanwhile. */
-#include "fleet/parts.h"
+#include "fleet/publisher.h"
+
+#include "fleet/leases.h"
 
 #include <stdlib.h>
 
 enum {
     RECORD_SIZE = 32 * PURGE_SIZE, /* as log.lua splits them */
     REPLAY_SIZE = 2048 * PURGE_SIZE,
-    BACKLOG_SIZE_MAX = 100000 * PURGE_SIZE,
+    KEPT_MAX = 100000,
+};
+
+typedef struct {
+    Buffer waiting;
+    size_t waiting_count;
+    Text sent; /* the list of the job that is trying them again */
+} Queue;
+
+struct Publisher {
+    const Log *log;
+    Cache *cache;
+    Follower *follower;
+    OnBacklog on_backlog;
+    void *owner;
+    Queue backlog;
+    Queue stranded;         /* URL purges that the log has, but whose entries' shard was down */
+    size_t orders, retries; /* jobs under way */
 };
 
 typedef enum { JOB_ORDER, JOB_REPLAY, JOB_RESCUE, JOB_LOG_RESCUED } JobKind;
@@ -23,57 +42,78 @@ typedef struct {
 } Step;
 
 typedef struct Job {
-    Fleet *fleet;
+    Publisher *publisher;
     JobKind kind;
-    PurgeOrder *order; /* of a JOB_ORDER; the others have been applied already */
+    bool *result; /* with `done`, of a JOB_ORDER; the others have been applied already */
+    Task *done;
     Buffer list, deleted, undeleted;
     size_t awaited;
     bool is_logged;
     Step steps[];
 } Job;
 
-static bool send_list(Fleet *fleet, JobKind kind, Text list, PurgeOrder *order);
+static Job *send_list(Publisher *publisher, JobKind kind, Text list);
 
 /* Past the limit, a new log takes the queue's place: every instance then revalidates. */
-static void keep_for_later(Fleet *fleet, Buffer *queue, Text list, const char *cause) {
-    buffer_add(queue, list);
-    if (queue->failed || queue->size > BACKLOG_SIZE_MAX) {
-        buffer_free(queue);
-        fleet->follower.must_reset = true;
-        fleet->follower.is_resetting = false;
+static void keep(Publisher *publisher, Queue *queue, Text list) {
+    buffer_add(&queue->waiting, list);
+    queue->waiting_count += purge_count(list);
+    if (queue->waiting.failed || queue->waiting_count > KEPT_MAX) {
+        buffer_free(&queue->waiting);
+        queue->waiting_count = 0;
+        follower_reset(publisher->follower);
     }
-    fleet_update(fleet, cause);
+}
+
+static void keep_for_next_run(Publisher *publisher, Text list) {
+    Journal *journal = publisher->cache->journal;
+    if (journal && list.size)
+        journal->add_unsent(journal, list);
+}
+
+static void apply_unlogged(Publisher *publisher, Text list, const char *cause) {
+    keep(publisher, &publisher->backlog, list);
+    keep_for_next_run(publisher, list);
+    /* Sharing stops first, since Redis would hand back what these remove. */
+    publisher->on_backlog(publisher->owner, cause);
+    cache_purge(publisher->cache, list, NUMBER_PENDING);
 }
 
 static void keep_unfinished(const Job *job) {
-    Fleet *fleet = job->fleet;
-    Publisher *publisher = &fleet->publisher;
+    static const char refusal[] = "it did not take a purge";
+    Publisher *publisher = job->publisher;
     Text deleted = buffer_text(&job->deleted);
-    if ((job->kind != JOB_RESCUE && !job->is_logged) || job->deleted.failed ||
-        job->undeleted.failed) {
-        keep_for_later(fleet, &publisher->backlog, buffer_text(&job->list),
-                       "it did not take a purge");
+    bool has_failed = (job->kind != JOB_RESCUE && !job->is_logged) || job->deleted.failed ||
+                      job->undeleted.failed;
+    if (has_failed && job->kind == JOB_ORDER) {
+        apply_unlogged(publisher, buffer_text(&job->list), refusal);
         return;
     }
-    keep_for_later(fleet, &publisher->stranded, buffer_text(&job->undeleted), NULL);
-    if (deleted.size && !send_list(fleet, JOB_LOG_RESCUED, deleted, NULL))
-        keep_for_later(fleet, &publisher->backlog, deleted, NULL);
+    if (has_failed) {
+        keep(publisher, &publisher->backlog, buffer_text(&job->list));
+    } else {
+        keep(publisher, &publisher->stranded, buffer_text(&job->undeleted));
+        if (job->kind == JOB_ORDER)
+            keep_for_next_run(publisher, buffer_text(&job->undeleted));
+        if (deleted.size && !send_list(publisher, JOB_LOG_RESCUED, deleted))
+            keep(publisher, &publisher->backlog, deleted);
+    }
+    publisher->on_backlog(publisher->owner, has_failed ? refusal : NULL);
 }
 
 static void finish(Job *job) {
-    Fleet *fleet = job->fleet;
+    Publisher *publisher = job->publisher;
+    --*(job->kind == JOB_ORDER ? &publisher->orders : &publisher->retries);
     if (job->kind == JOB_REPLAY)
-        fleet->publisher.in_replay = 0;
+        publisher->backlog.sent = TEXT("");
     if (job->kind == JOB_RESCUE)
-        fleet->publisher.in_rescue = 0;
+        publisher->stranded.sent = TEXT("");
     keep_unfinished(job);
-    if (job->order) {
-        if (!job->is_logged)
-            cache_purge(fleet->cache, buffer_text(&job->list), NUMBER_PENDING);
-        job->order->is_logged = job->is_logged;
-        task_post(&job->order->done);
+    if (job->kind == JOB_ORDER) {
+        *job->result = job->is_logged;
+        task_post(job->done);
     } else if (job->is_logged) {
-        publisher_replay(fleet);
+        publisher_replay(publisher);
     }
     buffer_free(&job->list);
     buffer_free(&job->deleted);
@@ -97,19 +137,17 @@ static void on_deleted(void *owner, const redisReply *reply) {
 
 static void on_appended(void *owner, const redisReply *reply) {
     Job *job = ((Step *)owner)->job;
-    Fleet *fleet = job->fleet;
+    Publisher *publisher = job->publisher;
     Position position = {hex_value(reply_text(reply_item(reply, 0))),
                          (uint64_t)reply_number(reply_item(reply, 1)),
                          hex_value(reply_text(reply_item(reply, 2)))};
     job->is_logged = position.epoch != 0;
-    for (Text rest = buffer_text(&job->list); job->is_logged && rest.size; position.number++) {
-        Text record = text_first(rest, RECORD_SIZE);
-        const Position *ours = &fleet->follower.position;
-        rest = text_after(rest, RECORD_SIZE);
-        follower_take(fleet, position, record);
+    Text rest = job->is_logged ? buffer_text(&job->list) : TEXT("");
+    for (Text record; (record = purge_first(rest, RECORD_SIZE)).size; position.number++) {
+        rest = text_after(rest, record.size);
         /* Earlier records are still on their way, and this one must not wait for them. */
-        if (ours->epoch != position.epoch || ours->number < position.number)
-            cache_purge(fleet->cache, record, position.number);
+        if (!follower_take(publisher->follower, position, record))
+            cache_purge(publisher->cache, record, position.number);
     }
     end_step(job);
 }
@@ -118,76 +156,136 @@ static void send_step(Job *job, Command *command, OnReply on_reply, Text purge) 
     Step *step = &job->steps[job->awaited++];
     step->job = job;
     step->purge = purge;
-    redis_call_init(&step->call, &job->fleet->redis, on_reply, step);
+    redis_call_init(&step->call, job->publisher->log->redis, on_reply, step);
     redis_send(&step->call, command);
 }
 
+/* Takes the next URL purge off `rest`, and gives its records. Nothing if there is none. */
+static Text next_url_purge(Text *rest, Purge *purge) {
+    for (Text from = *rest; purge_next(rest, purge); from = *rest)
+        if (purge->kind == PURGE_URL)
+            return text_first(from, from.size - rest->size);
+    return TEXT("");
+}
+
 static void send_deletions(Job *job) {
-    for (Text rest = buffer_text(&job->list); rest.size;) {
-        Text bytes = rest;
-        Purge purge;
-        if (!purge_next(&rest, &purge))
-            return;
-        bytes.size -= rest.size;
-        if (purge.kind != PURGE_URL)
-            continue;
+    Text rest = buffer_text(&job->list);
+    Purge purge;
+    for (Text records; (records = next_url_purge(&rest, &purge)).size;) {
         Command command = {0};
         command_add(&command, TEXT("DEL"));
-        command_add_generation_key(&command, job->fleet, purge.name, purge.detail);
-        send_step(job, &command, on_deleted, bytes);
+        command_add_generation(&command, job->publisher->log->redis, purge.name, purge.detail);
+        send_step(job, &command, on_deleted, records);
     }
 }
 
-static bool send_list(Fleet *fleet, JobKind kind, Text list, PurgeOrder *order) {
-    Job *job = calloc(1, sizeof *job + (list.size / PURGE_SIZE + 1) * sizeof(Step));
+static Job *send_list(Publisher *publisher, JobKind kind, Text list) {
+    size_t steps = 1;
+    Purge purge;
+    for (Text rest = list; next_url_purge(&rest, &purge).size;)
+        steps++;
+    Job *job = calloc(1, sizeof *job + steps * sizeof(Step));
     if (job)
         buffer_add(&job->list, list);
     if (!job || job->list.failed) {
         free(job);
-        return false;
+        return NULL;
     }
-    job->fleet = fleet;
+    job->publisher = publisher;
     job->kind = kind;
-    job->order = order;
+    ++*(kind == JOB_ORDER ? &publisher->orders : &publisher->retries);
     if (kind != JOB_LOG_RESCUED)
         send_deletions(job);
     if (kind != JOB_RESCUE) {
         Command command = {0};
-        log_command_start(fleet, &command, "append");
+        log_command_start(publisher->log, &command, "append");
         command_add(&command, list);
         send_step(job, &command, on_appended, TEXT(""));
     }
-    return true;
+    return job;
 }
 
-static void send_batch(Fleet *fleet, JobKind kind, Buffer *queue, size_t *in_flight) {
-    Text list = text_first(buffer_text(queue), REPLAY_SIZE);
-    if (!list.size || *in_flight || !fleet->follower.is_current ||
-        !send_list(fleet, kind, list, NULL))
+static void send_batch(Publisher *publisher, JobKind kind, Queue *queue) {
+    if (queue->sent.size || !follower_is_current(publisher->follower))
         return;
-    *in_flight = list.size;
-    buffer_drop(queue, list.size);
-}
-
-void publisher_replay(Fleet *fleet) {
-    Publisher *publisher = &fleet->publisher;
-    send_batch(fleet, JOB_REPLAY, &publisher->backlog, &publisher->in_replay);
-    send_batch(fleet, JOB_RESCUE, &publisher->stranded, &publisher->in_rescue);
-}
-
-static void submit(void *owner) {
-    PurgeOrder *order = owner;
-    Fleet *fleet = order->fleet;
-    if (fleet->follower.is_current && send_list(fleet, JOB_ORDER, order->list, order))
+    Text list = purge_first(buffer_text(&queue->waiting), REPLAY_SIZE);
+    const Job *job = list.size ? send_list(publisher, kind, list) : NULL;
+    if (!job)
         return;
-    keep_for_later(fleet, &fleet->publisher.backlog, order->list, "a purge could not be sent");
-    cache_purge(fleet->cache, order->list, NUMBER_PENDING);
-    order->is_logged = false;
-    task_post(&order->done);
+    queue->sent = buffer_text(&job->list);
+    queue->waiting_count -= purge_count(list);
+    buffer_drop(&queue->waiting, list.size);
 }
 
-void fleet_purge(Fleet *fleet, PurgeOrder *order) {
-    order->fleet = fleet;
-    task_init(&order->submit, fleet->redis.loop, submit, order);
-    task_post(&order->submit);
+void publisher_replay(Publisher *publisher) {
+    send_batch(publisher, JOB_REPLAY, &publisher->backlog);
+    send_batch(publisher, JOB_RESCUE, &publisher->stranded);
+}
+
+void publisher_send(Publisher *publisher, Text list, bool *is_logged, Task *done) {
+    Job *job =
+        follower_is_current(publisher->follower) ? send_list(publisher, JOB_ORDER, list) : NULL;
+    if (job) {
+        job->result = is_logged;
+        job->done = done;
+        return;
+    }
+    apply_unlogged(publisher, list, "a purge could not be sent");
+    *is_logged = false;
+    task_post(done);
+}
+
+/* Each purge is written anew, so that a damaged file cannot put half of one in the log. */
+static void take_over_unsent(Publisher *publisher, Journal *journal) {
+    Buffer unsent = {0};
+    Buffer list = {0};
+    journal->read_unsent(journal, &unsent);
+    Text rest = buffer_text(&unsent);
+    for (Purge purge; purge_next(&rest, &purge);)
+        purge_add(&list, purge);
+    if (unsent.failed || list.failed)
+        follower_reset(publisher->follower);
+    keep(publisher, &publisher->backlog, buffer_text(&list));
+    buffer_free(&unsent);
+    buffer_free(&list);
+}
+
+Publisher *publisher_new(const Log *log, Cache *cache, Follower *follower, OnBacklog on_backlog,
+                         void *owner) {
+    Publisher *publisher = malloc(sizeof *publisher);
+    if (!publisher)
+        return NULL;
+    *publisher = (Publisher){log, cache, follower, on_backlog, .owner = owner};
+    Journal *journal = cache->journal;
+    if (journal)
+        take_over_unsent(publisher, journal);
+    return publisher;
+}
+
+bool publisher_is_ahead(const Publisher *publisher) {
+    return publisher->backlog.waiting.size || publisher->backlog.sent.size ||
+           follower_must_reset(publisher->follower);
+}
+
+static size_t count_of(const Queue *queue) {
+    return queue->waiting_count + purge_count(queue->sent);
+}
+
+size_t publisher_count_kept(const Publisher *publisher) {
+    return count_of(&publisher->backlog) + count_of(&publisher->stranded);
+}
+
+void publisher_copy_kept(const Publisher *publisher, Buffer *out) {
+    buffer_add(out, publisher->backlog.sent);
+    buffer_add(out, buffer_text(&publisher->backlog.waiting));
+    buffer_add(out, publisher->stranded.sent);
+    buffer_add(out, buffer_text(&publisher->stranded.waiting));
+}
+
+bool publisher_keeps_any(const Publisher *publisher) {
+    return publisher->retries || publisher_is_ahead(publisher) || publisher->stranded.waiting.size;
+}
+
+bool publisher_is_done(const Publisher *publisher) {
+    return !publisher->orders && !publisher_keeps_any(publisher);
 }
