@@ -4,6 +4,7 @@
 #include "encoding/coding.h"
 #include "http/target.h"
 #include "route/mapping.h"
+#include "route/match.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -37,8 +38,8 @@ static void route_unusual_path(CacheRequest *request, const Config *config, Text
     BUFFER_ON_STACK(lenient, 512);
     path_add_normal(&normal, path);
     bool may_climb = path_add_lenient(&lenient, path);
-    request->route = config_route(config, host, buffer_text(&normal));
-    if (config_route(config, host, buffer_text(&lenient)) != request->route)
+    request->route = route_find(config, request->http.method, host, buffer_text(&normal));
+    if (route_find(config, request->http.method, host, buffer_text(&lenient)) != request->route)
         request->bypass = REASON_AMBIGUOUS_PATH;
     if (request->route->strip_prefix)
         may_climb |= path_add_lenient(
@@ -56,7 +57,7 @@ static void find_route(CacheRequest *request, const Config *config) {
     Text path = target_path(request->http.target);
     add_host_name(&host, text_first(request->http.host, HOST_SIZE_MAX));
     if (path_is_plain(path))
-        request->route = config_route(config, buffer_text(&host), path);
+        request->route = route_find(config, request->http.method, buffer_text(&host), path);
     else
         route_unusual_path(request, config, buffer_text(&host), path);
 }

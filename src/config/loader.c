@@ -1,19 +1,15 @@
 #include "config/loader.h"
 
 #include <errno.h>
-#include <stdalign.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { FILE_SIZE_MAX = 16 << 20, ERRORS_MAX = 20, SPELLING_MAX = 40 };
-
-typedef struct Allocation {
-    struct Allocation *next;
-    alignas(max_align_t) char bytes[];
-} Allocation;
+enum { ERRORS_MAX = 20, SPELLING_MAX = 40 };
 
 void loader_error(Loader *loader, const char *format, ...) {
-    if (++loader->error_count > ERRORS_MAX)
+    if (loader->error_count >= ERRORS_MAX)
         return;
+    size_t start = loader->errors->size;
     Text file = loader->config->file;
     if (loader->line > 0)
         buffer_format(loader->errors, "%.*s:%d: ", TEXT_ARGS(file), loader->line);
@@ -26,11 +22,25 @@ void loader_error(Loader *loader, const char *format, ...) {
     buffer_format_list(loader->errors, format, arguments);
     va_end(arguments);
     buffer_add_char(loader->errors, '\n');
+    /* Every route that inherits a mistake finds it again. */
+    Text all = buffer_text(loader->errors);
+    if (loader->error_count && text_contains_like(text_first(all, start), text_after(all, start)))
+        loader->errors->size = start;
+    else
+        loader->error_count++;
 }
 
 void loader_point_at(Loader *loader, SectionKind kind, const Section *section, const char *name) {
-    int line = section->lines[setting_find(kind, text_of(name)) - section_info[kind]->settings];
+    const SectionInfo *info = loader->infos[kind];
+    int line = section->lines[section_info_find(info, text_of(name)) - info->settings];
     loader->line = line ? line : section->line;
+}
+
+void loader_check_readable(Loader *loader, SectionKind kind, const Section *section,
+                           const char *name, Text path) {
+    loader_point_at(loader, kind, section, name);
+    if (path.size && access(path.at, R_OK) != 0)
+        loader_error(loader, "%s: cannot read %s: %s", name, path.at, strerror(errno));
 }
 
 void *loader_alloc(Loader *loader, size_t size) {
@@ -100,64 +110,4 @@ void spelling_try(Spelling *spelling, const char *name) {
         distance <= MAX(2, typed.size / 3) || (typed.size > 3 && text_contains_like(known, typed));
     if (close && (!spelling->best || distance < spelling->distance))
         *spelling = (Spelling){spelling->typed, name, distance};
-}
-
-static void apply_override(Loader *loader, const Override *override) {
-    SectionKind kind;
-    loader->line = LINE_OF_FLAG;
-    loader->flag = override->flag;
-    Section *section = section_open(loader, text_of(override->section), &kind);
-    if (section)
-        section_set(loader, kind, section, text_of(override->name), text_of(override->value));
-    loader->flag = NULL;
-}
-
-Config *config_parse(const ConfigSource *source, Text content, Buffer *errors) {
-    Config *config = calloc(1, sizeof *config);
-    Loader loader = {.config = config, .errors = errors, .only_admin = source->only_admin};
-    if (!config || !table_init(&loader.sections)) {
-        buffer_add(errors, TEXT("out of memory\n"));
-        free(config);
-        return NULL;
-    }
-    config->holders = 1;
-    config->file = loader_copy(&loader, text_of(source->file));
-    for (SectionKind kind = 0; kind < SECTION_UPSTREAM; kind++)
-        section_set_defaults(&loader, kind, config_section(config, kind, 0));
-    file_parse(&loader, content);
-    for (size_t i = 0; i < source->override_count; i++)
-        apply_override(&loader, &source->overrides[i]);
-    if (!loader.error_count && !source->only_admin)
-        config_finish(&loader);
-    table_free(&loader.sections);
-    if (!loader.error_count)
-        return config;
-    config_release(config);
-    return NULL;
-}
-
-Config *config_load(const ConfigSource *source, Buffer *errors) {
-    Buffer content = {0};
-    Config *config = NULL;
-    if (source->file && !buffer_add_file(&content, source->file, FILE_SIZE_MAX))
-        buffer_format(errors, "%s: %s\n", source->file, strerror(errno));
-    else
-        config = config_parse(source, buffer_text(&content), errors);
-    buffer_free(&content);
-    return config;
-}
-
-Config *config_hold(Config *config) {
-    config->holders++;
-    return config;
-}
-
-void config_release(Config *config) {
-    if (!config || --config->holders > 0)
-        return;
-    for (Allocation *allocation = config->allocations, *next; allocation; allocation = next) {
-        next = allocation->next;
-        free(allocation);
-    }
-    free(config);
 }

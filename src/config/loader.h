@@ -4,9 +4,17 @@
 #include "base/table.h"
 #include "config/settings.h"
 
+#include <stdalign.h>
+
 enum { LINE_OF_FLAG = -1 };
 
+typedef struct Allocation {
+    struct Allocation *next;
+    alignas(max_align_t) char bytes[];
+} Allocation;
+
 typedef struct {
+    const SectionInfo *const *infos; /* section_info, whose own files call the loader */
     Config *config;
     Buffer *errors;
     int error_count;
@@ -39,10 +47,12 @@ void spelling_try(Spelling *spelling, const char *name);
 
 /* values.c: parses `value` into its place. A list is added to. */
 void setting_parse(Loader *loader, const Setting *setting, Section *section, Text value);
+bool duration_parse(Text text, Time *duration);
 
 /* sections.c: `title` is what stands between the brackets. Opening gives NULL after an error. */
 Section *section_open(Loader *loader, Text title, SectionKind *kind);
-Section *section_add(Loader *loader, SectionKind kind, Text name);
+/* Makes Config.defaults, which routes_finish adds to the routes. */
+void section_add_defaults(Loader *loader);
 void section_set_defaults(Loader *loader, SectionKind kind, Section *section);
 void section_set(Loader *loader, SectionKind kind, Section *section, Text name, Text value);
 
@@ -60,8 +70,16 @@ void loader_check_readable(Loader *loader, SectionKind kind, const Section *sect
 /* Returns the prefix that the URL gives, if any. */
 Text redis_url_parse(Loader *loader, RedisConfig *redis);
 
-/* routes.c */
-void routes_link(Loader *loader);
+/* route_name.c: the one spelling of a route's name, or nothing after an error. */
+Text route_name_normalise(Loader *loader, Text typed);
+/* Fills in what such a name says. */
+void route_name_apply(Loader *loader, Route *route, Text name);
 
-/* check.c: checks settings against each other, and fills in what is derived from them. */
-void config_finish(Loader *loader);
+/* route_tree.c */
+void route_tree_build(Loader *loader);
+
+/* route_checks.c: reports settings of a route that contradict each other. */
+void route_check(Loader *loader, Route *route);
+
+/* route.c: gives each route its defaults, upstream, auth and policy. */
+void routes_finish(Loader *loader);

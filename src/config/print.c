@@ -17,7 +17,8 @@ static void add_hidden(const Setting *setting, Text value, Buffer *out) {
     }
 }
 
-static void print_setting(const Setting *setting, const Section *section, Buffer *out) {
+static void print_setting(const Setting *setting, const Section *section, const char *comment,
+                          Buffer *out) {
     Buffer value = {0};
     setting_print(setting, section, &value);
     for (Text rest = buffer_text(&value); rest.size;) {
@@ -30,21 +31,47 @@ static void print_setting(const Setting *setting, const Section *section, Buffer
             add_hidden(setting, line, out);
         else
             buffer_add(out, line);
-        buffer_format(out, "%s\n", quote);
+        buffer_format(out, "%s%s\n", quote, comment);
     }
     buffer_free(&value);
 }
 
+static bool is_empty_list(const Setting *setting, const Section *section) {
+    return setting_is_list(setting) && !((Words *)setting_place(setting, section))->count;
+}
+
+/* A route lists every setting in force, and [defaults] only those that it was given. */
+static void print_route(const Section *section, const Section *defaults, Buffer *out) {
+    for (size_t i = 0; i < route_section.count; i++) {
+        const Setting *setting = &route_section.settings[i];
+        const char *comment = section->inherited >> i & 1 ? "  # from [defaults]" : "";
+        if (section->lines[i] && is_empty_list(setting, section))
+            buffer_format(out, "%s = off%s\n", setting->name, comment);
+        else if (section != defaults || section->lines[i])
+            print_setting(setting, section, comment, out);
+    }
+}
+
 void config_print(const Config *config, Buffer *out) {
-    for (SectionKind kind = 0; kind < SECTION_COUNT; kind++) {
+    for (SectionKind kind = 0; kind < SECTION_ROUTE; kind++) {
         const SectionInfo *info = section_info[kind];
         const Section *section;
         for (size_t index = 0; (section = config_section(config, kind, index)); index++) {
             buffer_format(out, "%s[%s%s%.*s]\n", out->size ? "\n" : "", info->name,
                           info->argument ? " " : "", TEXT_ARGS(section->name));
             for (size_t i = 0; i < info->count; i++)
-                print_setting(&info->settings[i], section, out);
+                print_setting(&info->settings[i], section, "", out);
         }
+    }
+    const Section *defaults = &config->defaults->section;
+    if (defaults->line) {
+        buffer_add(out, TEXT("\n[defaults]\n"));
+        print_route(defaults, defaults, out);
+    }
+    const Section *route;
+    for (size_t index = 0; (route = config_section(config, SECTION_ROUTE, index)); index++) {
+        buffer_format(out, "\n[route %s]\n", route->name.at);
+        print_route(route, defaults, out);
     }
 }
 

@@ -5,13 +5,9 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/digest.h"
+#include "config/words.h"
 
 typedef struct Config Config;
-
-typedef struct {
-    Text *items;
-    size_t count;
-} Words;
 
 enum { SETTINGS_PER_SECTION = 64 };
 
@@ -20,4 +16,5 @@ typedef struct {
     Text name;
     int line;
     int lines[SETTINGS_PER_SECTION];
+    uint64_t inherited; /* a bit for each setting that came from [defaults] */
 } Section;

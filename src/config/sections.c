@@ -36,15 +36,32 @@ static Section *add_route(Loader *loader, Text name) {
     Route *route = loader_alloc(loader, sizeof *route);
     if (!route || !loader_grow(loader, &config->routes, config->route_count, sizeof(void *)))
         return NULL;
-    Text rest = name;
     route->config = config;
-    route->host = loader_copy(loader, text_cut(&rest, '/'));
-    route->prefix = text_after(name, route->host.size);
+    route_name_apply(loader, route, name);
     config->routes[config->route_count++] = route;
     return &route->section;
 }
 
-Section *section_add(Loader *loader, SectionKind kind, Text name) {
+void section_add_defaults(Loader *loader) {
+    Route *route = loader->config->defaults = loader_alloc(loader, sizeof(Route));
+    if (!route)
+        return;
+    route->config = loader->config;
+    route->section.name = TEXT("default");
+    section_set_defaults(loader, SECTION_ROUTE, &route->section);
+}
+
+static Section *open_defaults(Loader *loader, Text argument) {
+    Section *section = &loader->config->defaults->section;
+    if (argument.size) {
+        loader_error(loader, "[defaults] takes no name");
+        return NULL;
+    }
+    section->line = section->line ? section->line : loader->line;
+    return section;
+}
+
+static Section *section_add(Loader *loader, SectionKind kind, Text name) {
     Section *section = kind == SECTION_ROUTE  ? add_route(loader, name)
                        : kind == SECTION_AUTH ? add_auth(loader)
                                               : add_upstream(loader);
@@ -54,43 +71,6 @@ Section *section_add(Loader *loader, SectionKind kind, Text name) {
         section_set_defaults(loader, kind, section);
     }
     return section;
-}
-
-static const char *route_name_fault(Text host, Text path) {
-    Text bare;
-    int port;
-    if (!path.size)
-        return "a route needs a path that starts with \"/\", as in [route /api/] or [route "
-               "example.com/]";
-    if (!host_split(host, &bare, &port) || port || text_ends(host, TEXT(":")) ||
-        text_has(host, '*'))
-        return "a route's host is a plain name, without scheme, port or wildcard";
-    if (text_has(path, '*'))
-        return "a route is a prefix and needs no \"*\": [route /api/] matches all below /api/";
-    if (text_contains_like(path, TEXT("/:")) || text_contains_like(path, TEXT("/{")))
-        return "a route is a prefix, without placeholders: [route /users/] matches every user";
-    if (text_has(path, '?') || text_has(path, '#') || text_has(path, ' ') || text_has_control(path))
-        return "a route matches the path alone, without a query, fragment or space";
-    if (text_contains_like(path, TEXT("//")) || text_contains_like(path, TEXT("/./")) ||
-        text_contains_like(path, TEXT("/../")))
-        return "requests are matched without \"//\", \"/./\" and \"/../\", so this route would "
-               "match none";
-    return NULL;
-}
-
-static Text route_name(Loader *loader, Text typed) {
-    Text rest = typed;
-    Text host = text_cut(&rest, '/');
-    Text path = text_after(typed, host.size);
-    const char *fault = route_name_fault(host, path);
-    if (fault) {
-        loader_error(loader, "%s", fault);
-        return (Text){0};
-    }
-    Buffer name = {0};
-    buffer_add_lower(&name, host);
-    buffer_add_normal_escapes(&name, path);
-    return loader_take(loader, &name);
 }
 
 static Text plain_name(Loader *loader, SectionKind kind, Text typed) {
@@ -126,7 +106,8 @@ static Section *add_named(Loader *loader, SectionKind kind, Text name, Key key) 
 static Section *open_named(Loader *loader, SectionKind kind, Text typed) {
     if (typed.size > 1 && typed.at[0] == '"' && text_ends(typed, TEXT("\"")))
         typed = (Text){typed.at + 1, typed.size - 2};
-    Text name = kind == SECTION_ROUTE ? route_name(loader, typed) : plain_name(loader, kind, typed);
+    Text name = kind == SECTION_ROUTE ? route_name_normalise(loader, typed)
+                                      : plain_name(loader, kind, typed);
     if (!name.size)
         return NULL;
     Key key = digest_of(name);
@@ -142,6 +123,10 @@ Section *section_open(Loader *loader, Text title, SectionKind *kind) {
         size++;
     Text argument = text_trim(text_after(title, size));
     Spelling spelling = {.typed = text_first(title, size)};
+    *kind = SECTION_ROUTE;
+    if (text_like(spelling.typed, TEXT("defaults")))
+        return open_defaults(loader, argument);
+    spelling_try(&spelling, "defaults");
     for (*kind = 0; *kind < SECTION_COUNT; ++*kind) {
         const SectionInfo *info = section_info[*kind];
         spelling_try(&spelling, info->name);
@@ -160,7 +145,7 @@ Section *section_open(Loader *loader, Text title, SectionKind *kind) {
     else
         loader_error(loader,
                      "unknown section [%.*s]; there are server, admin, cache, redis, "
-                     "upstream, auth and route",
+                     "upstream, auth, defaults and route",
                      TEXT_ARGS(spelling.typed));
     return NULL;
 }

@@ -19,6 +19,7 @@ typedef enum {
     TYPE_NAMES,
     TYPE_ADDRESSES,
     TYPE_TARGETS,
+    TYPE_PURGES,
     TYPE_HEADER,
 } SettingType;
 
@@ -26,6 +27,8 @@ enum {
     NEEDS_RESTART = 1,
     IS_SECRET = 2,
     IN_POLICY = 4, /* entries stored under one value are not served under another */
+    NOT_INHERITED = 64,
+    OFF_MAY_BE_A_NAME = 128, /* "off" empties the list only if [defaults] has filled it */
 };
 
 typedef struct {
@@ -64,7 +67,7 @@ typedef struct {
 
 /* Each section's part of the table stands beside its checks. */
 extern const SectionInfo server_section, admin_section, cache_section, redis_section,
-    upstream_section, auth_section;
+    upstream_section, auth_section, route_section;
 extern const SectionInfo *const section_info[SECTION_COUNT];
 
 static inline void *setting_place(const Setting *setting, const Section *section) {
@@ -75,9 +78,16 @@ static inline bool setting_is_list(const Setting *setting) {
     return setting->type >= TYPE_LIST;
 }
 
-/* Ignores case, and takes '-' for '_'. */
+/* These two ignore case, and take '-' for '_'. */
+static inline const Setting *section_info_find(const SectionInfo *info, Text name) {
+    for (size_t i = 0; i < info->count; i++)
+        if (text_like_name(name, text_of(info->settings[i].name)))
+            return &info->settings[i];
+    return NULL;
+}
+
 const Setting *setting_find(SectionKind kind, Text name);
-/* The `index`th section of a kind, or NULL past the last. The fallback route is not listed. */
+/* The `index`th section of a kind, or NULL past the last. [defaults] is not listed. */
 Section *config_section(const Config *config, SectionKind kind, size_t index);
 /* Adds the value as a conf file would give it. A TYPE_HEADER list gives one line for each item. */
 void setting_print(const Setting *setting, const Section *section, Buffer *out);

@@ -130,16 +130,19 @@ static Text resolve_path(Loader *loader, Text path) {
     return loader_take(loader, &whole);
 }
 
-static bool ends_word(const Setting *setting, Text rest) {
+static bool ends_word(const Setting *setting, Text start, Text rest) {
     if (rest.at[0] != ',')
         return setting->type != TYPE_PATHS && char_is_one_of(rest.at[0], " \t");
     /* A comma may belong to a URL, as in ?ids=1,2. */
-    return setting->type != TYPE_TARGETS || rest.size == 1 || char_is_one_of(rest.at[1], " \t/");
+    bool is_in_query = setting->type == TYPE_PURGES && text_has(start, '?');
+    return (setting->type != TYPE_TARGETS && !is_in_query) || rest.size == 1 ||
+           (is_in_query && text_ends(start, TEXT("*"))) || char_is_one_of(rest.at[1], " \t/");
 }
 
 static Text next_word(const Setting *setting, Text *rest) {
     size_t size = 0;
-    while (size < rest->size && !ends_word(setting, text_after(*rest, size)))
+    while (size < rest->size &&
+           !ends_word(setting, text_first(*rest, size), text_after(*rest, size)))
         size++;
     Text word = text_trim(text_first(*rest, size));
     *rest = text_after(*rest, size + 1);
@@ -223,10 +226,14 @@ static const char *parse_value(Loader *loader, const Setting *setting, void *pla
         *(Text *)place = text_like(value, TEXT("off")) ? (Text){0} : resolve_path(loader, value);
         return text_like_any(value, "on true yes") ? "a file's path" : NULL;
     case TYPE_HEADER:
-        return parse_header(loader, value, place);
+        return text_like(value, TEXT("off")) ? NULL : parse_header(loader, value, place);
     default:
         return parse_words(loader, setting, value, place);
     }
+}
+
+bool duration_parse(Text text, Time *duration) {
+    return text.size && parse_amount(text, durations, duration);
 }
 
 void setting_parse(Loader *loader, const Setting *setting, Section *section, Text value) {

@@ -65,6 +65,17 @@ bool path_add_lenient(Buffer *out, Text path) {
     return climbs > 0;
 }
 
+void url_add_escaped(Buffer *out, Text text, const char *allowed) {
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.at[i];
+        if (char_is_letter(c) || char_is_digit(c) || char_is_one_of(c, "-._~") ||
+            char_is_one_of(c, allowed))
+            buffer_add_char(out, c);
+        else
+            buffer_format(out, "%%%02X", (unsigned char)c);
+    }
+}
+
 static Text name_of(Text parameter) {
     return text_cut(&parameter, '=');
 }

@@ -20,6 +20,9 @@ void path_add_normal(Buffer *out, Text path);
  * Returns true if that reading has a ".." which the strict one has not. */
 bool path_add_lenient(Buffer *out, Text path);
 
+/* Adds `text` with every byte as %XX, but for letters, digits, "-._~" and `allowed`. */
+void url_add_escaped(Buffer *out, Text text, const char *allowed);
+
 static inline bool route_rewrites_query(const Route *route) {
     return route->sort_query || route->drop_query.count || route->keep_query.count;
 }

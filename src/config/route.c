@@ -1,13 +1,36 @@
+/* Completes each route: what it inherits, its upstream and auth, and its policy. */
 #include "config/loader.h"
 
-#include <errno.h>
-#include <unistd.h>
+#include <stdlib.h>
 
-void loader_check_readable(Loader *loader, SectionKind kind, const Section *section,
-                           const char *name, Text path) {
-    loader_point_at(loader, kind, section, name);
-    if (path.size && access(path.at, R_OK) != 0)
-        loader_error(loader, "%s: cannot read %s: %s", name, path.at, strerror(errno));
+static size_t size_of_value(const Setting *setting) {
+    return setting->type == TYPE_SWITCH ? sizeof(bool)
+           : setting->type < TYPE_TEXT  ? sizeof(int64_t)
+           : setting_is_list(setting)   ? sizeof(Words)
+                                        : sizeof(Text);
+}
+
+static void clear_lists_that_are_off(Section *section, const Section *defaults) {
+    for (size_t i = 0; i < route_section.count; i++) {
+        const Setting *setting = &route_section.settings[i];
+        Words *words = setting_is_list(setting) ? setting_place(setting, section) : NULL;
+        bool overrides = section != defaults && defaults->lines[i];
+        if (words && words->count == 1 && text_like(words->items[0], TEXT("off")) &&
+            (overrides || !(setting->flags & OFF_MAY_BE_A_NAME)))
+            *words = (Words){0};
+    }
+}
+
+static void inherit(Section *section, const Section *defaults) {
+    for (size_t i = 0; i < route_section.count; i++) {
+        const Setting *setting = &route_section.settings[i];
+        if (section->lines[i] || !defaults->lines[i] || (setting->flags & NOT_INHERITED))
+            continue;
+        memcpy(setting_place(setting, section), setting_place(setting, defaults),
+               size_of_value(setting));
+        section->lines[i] = defaults->lines[i];
+        section->inherited |= (uint64_t)1 << i;
+    }
 }
 
 static const Section *find_named(const Config *config, SectionKind kind, Text name) {
@@ -48,7 +71,9 @@ static void link_upstream(Loader *loader, Route *route) {
 static void link_auth(Loader *loader, Route *route) {
     bool has_auth = route->auth_name.size && !text_like(route->auth_name, TEXT("off"));
     loader_point_at(loader, SECTION_ROUTE, &route->section, "share_by");
-    if (!has_auth && route->share_by.count)
+    size_t index = (size_t)(setting_find(SECTION_ROUTE, TEXT("share_by")) - route_section.settings);
+    bool is_its_own = route != loader->config->defaults && !(route->section.inherited >> index & 1);
+    if (!has_auth && route->share_by.count && is_its_own)
         loader_error(loader, "share_by has no use without auth");
     if (route->share_by.count > 1 && words_match(&route->share_by, TEXT("all")))
         loader_error(loader, "share_by is either \"all\" or a list of claims, not both");
@@ -87,6 +112,9 @@ static Key policy_of(Loader *loader, const Route *route) {
     for (size_t i = 0; i < info->count; i++)
         if (info->settings[i].flags & IN_POLICY)
             add_setting(loader, &digest, &info->settings[i], &route->section);
+    /* The path decides what its placeholders put into the tags. */
+    if (route->tags.count && text_has(route->path, '{'))
+        digest_add(&digest, route->path);
     if (route->auth)
         digest_add_key(&digest, route->auth->identity);
     const Section *cache = &loader->config->cache.section;
@@ -97,45 +125,34 @@ static Key policy_of(Loader *loader, const Route *route) {
 }
 
 static void finish_route(Loader *loader, Route *route) {
-    const Section *section = &route->section;
     link_upstream(loader, route);
     link_auth(loader, route);
     if (route->upstream)
         route->policy = policy_of(loader, route);
-    loader_point_at(loader, SECTION_ROUTE, section, "methods");
-    for (size_t i = 0; i < route->methods.count; i++)
-        if (!text_like_any(route->methods.items[i], "GET HEAD POST QUERY"))
-            loader_error(loader, "methods: only GET, HEAD, POST and QUERY can be cached, not %s",
-                         route->methods.items[i].at);
-    loader_point_at(loader, SECTION_ROUTE, section, "ignore_cache_control");
-    if (route->ignore_cache_control && !route->ttl && !route->heuristic)
-        loader_error(loader, "ignore_cache_control needs a ttl, or nothing would be stored");
-    loader_point_at(loader, SECTION_ROUTE, section, "keep_warm");
-    if (route->bypass && route->keep_warm.count)
-        loader_error(loader, "keep_warm has no use on a route that bypasses the cache");
+    route_check(loader, route);
 }
 
-void config_finish(Loader *loader) {
+static int compare_routes(const void *a, const void *b) {
+    const Route *first = *(Route *const *)a;
+    const Route *second = *(Route *const *)b;
+    int order = text_compare(first->host, second->host);
+    if (!order)
+        order = text_compare(first->path, second->path);
+    return order ? order : text_compare(first->section.name, second->section.name);
+}
+
+void routes_finish(Loader *loader) {
     Config *config = loader->config;
-    loader->line = 0;
-    if (!config->upstream_count) {
-        loader_error(loader, "there is no upstream: pass --upstream URL, or add an [upstream NAME] "
-                             "section with a url");
+    Section *defaults = &config->defaults->section;
+    if (!loader_grow(loader, &config->routes, config->route_count, sizeof(void *)))
         return;
-    }
-    if (!section_add(loader, SECTION_ROUTE, TEXT("default")))
-        return;
-    config->routes[config->route_count - 1]->host = (Text){0};
-    routes_link(loader);
-    server_config_finish(loader, &config->server);
-    loader_check_readable(loader, SECTION_CACHE, &config->cache.section, "warm_file",
-                          config->cache.warm_file);
-    for (size_t i = 0; i < config->upstream_count; i++)
-        upstream_config_finish(loader, config->upstreams[i]);
-    for (size_t i = 0; i < config->auth_count; i++)
-        auth_config_finish(loader, config->auths[i]);
-    for (size_t i = 0; i < config->route_count; i++)
+    qsort(config->routes, config->route_count, sizeof(void *), compare_routes);
+    config->routes[config->route_count++] = config->defaults;
+    route_tree_build(loader);
+    clear_lists_that_are_off(defaults, defaults);
+    for (size_t i = 0; i < config->route_count; i++) {
+        clear_lists_that_are_off(&config->routes[i]->section, defaults);
+        inherit(&config->routes[i]->section, defaults);
         finish_route(loader, config->routes[i]);
-    if (config->redis.url.size)
-        redis_config_finish(loader, &config->redis);
+    }
 }
