@@ -3,50 +3,54 @@
 #include "http/tags.h"
 #include "http/target.h"
 #include "route/mapping.h"
+#include "route/template.h"
 
-static void add_request(Buffer *list, const CacheRequest *request, PurgeKind kind,
-                        bool on_every_host, bool is_soft) {
+/* Where purges go, and what they all have in common. */
+typedef struct {
+    Buffer *list;
+    const Config *config;
+    Text host;
+    PurgeMode mode;
+    bool on_every_host;
+} Purging;
+
+/* One URL often comes up twice within a few steps, through two routes or in two spellings. */
+static void add_once(Buffer *list, Purge purge) {
+    enum { RECENT = 8 * PURGE_SIZE };
+    size_t before = list->size;
+    purge_add(list, purge);
+    size_t size = list->size - before;
+    for (size_t back = size; size && back <= MIN(before, RECENT); back += PURGE_SIZE)
+        if (memcmp(list->at + before - back, list->at + before, size) == 0) {
+            list->size = before;
+            return;
+        }
+}
+
+static void add_name(const Purging *purging, const CacheRequest *request, PurgeKind kind) {
     BUFFER_ON_STACK(url, 512);
     cache_request_add_url(request, &url);
     Text name = buffer_text(&url);
-    size_t before = list->size;
-    purge_add(list, purge_of(kind, on_every_host ? purge_path_of(name) : name, is_soft));
-    if (before >= PURGE_SIZE && list->size > before &&
-        memcmp(list->at + before - PURGE_SIZE, list->at + before, PURGE_SIZE) == 0)
-        list->size = before;
-    list->failed |= url.failed;
+    add_once(purging->list,
+             purge_of(kind, purging->on_every_host ? purge_path_of(name) : name, purging->mode));
+    purging->list->failed |= url.failed;
     buffer_free(&url);
-}
-
-static bool add_url(Buffer *list, const Config *config, Text url, Text host, bool on_every_host,
-                    bool is_soft) {
-    CacheRequest *request = cache_request_for_url(config, url, host, TEXT(""));
-    if (!request)
-        return false;
-    add_request(list, request, PURGE_URL, on_every_host, is_soft);
-    cache_request_release(request);
-    return true;
-}
-
-bool invalidation_add_url(Buffer *list, const Config *config, Text url, bool is_soft) {
-    bool is_path = text_starts(url, TEXT("/"));
-    if (!add_url(list, config, url, TEXT(""), is_path, is_soft))
-        return false;
-    /* Each host's route may spell the query its own way. */
-    for (size_t i = 0; is_path && text_has(url, '?') && i < config->route_count; i++)
-        if (config->routes[i]->host.size && text_starts(url, config->routes[i]->prefix))
-            add_url(list, config, url, config->routes[i]->host, true, is_soft);
-    return true;
 }
 
 /* True if something below the prefix is served, on its host, from entries that all hosts share. */
 static bool reaches_shared_entries(const CacheRequest *request) {
     const Config *config = request->route->config;
-    if (request->route->host.size || !request->route->pass_host)
-        return !request->route->host.size;
-    for (size_t i = 0; i < config->route_count; i++) {
+    if (!request->route->host.size && !request->route->pass_host)
+        return true;
+    bool takes_all_below = request->route->host.size && !request->route->accepted_methods.count &&
+                           request->route->path_kind == PATH_IS_PREFIX;
+    for (size_t i = 0; !takes_all_below && i < config->route_count; i++) {
         const Route *route = config->routes[i];
-        if (!route->host.size && !route->pass_host && text_starts(route->prefix, request->target))
+        bool may_match = text_starts(route->prefix, request->target) ||
+                         (text_starts(request->target, route->prefix) &&
+                          (route->prefix.size < route->path.size || request->route->host.size ||
+                           request->route->path_kind != PATH_IS_PREFIX));
+        if (!route->host.size && !route->pass_host && may_match)
             return true;
     }
     return false;
@@ -59,18 +63,68 @@ static bool may_rewrite_query(const Config *config, Text path) {
     return false;
 }
 
-/* The start of a query says nothing of where it is once sorted, so every query goes. */
-bool invalidation_add_prefix(Buffer *list, const Config *config, Text prefix, bool is_soft) {
-    CacheRequest *request = cache_request_for_url(config, prefix, TEXT(""), TEXT(""));
-    if (!request)
-        return false;
+/* The start of a query says nothing of where it is once sorted, so every query goes. Nor does the
+ * start of a credential say anything of its hash. */
+static void add_prefix_name(Purging purging, CacheRequest *request) {
     Text path = target_path(request->http.target);
-    if (may_rewrite_query(config, path))
+    if (may_rewrite_query(purging.config, path) || request->has_url_secret)
         request->target = text_first(request->http.target, path.size + 1);
-    add_request(list, request, PURGE_PREFIX,
-                !request->http.host.size || reaches_shared_entries(request), is_soft);
-    cache_request_release(request);
+    purging.on_every_host |= !request->http.host.size || reaches_shared_entries(request);
+    add_name(&purging, request, PURGE_PREFIX);
+}
+
+/* An entry is named by the route that stored it, and each method may have another route. */
+static bool add_url(const Purging *purging, PurgeKind kind, Text url) {
+    static const char *const methods[] = {"GET", "HEAD", "POST", "QUERY", "OPTIONS"};
+    for (size_t i = 0; i < (purging->config->routes_name_methods ? COUNT(methods) : 1); i++) {
+        CacheRequest *request = cache_request_for_call(purging->config, text_of(methods[i]), url,
+                                                       purging->host, TEXT(""), TEXT(""));
+        if (!request)
+            return i > 0;
+        if (kind == PURGE_PREFIX)
+            add_prefix_name(*purging, request);
+        else
+            add_name(purging, request, kind);
+        cache_request_release(request);
+    }
     return true;
+}
+
+bool invalidation_add_url(Buffer *list, const Config *config, Text url, bool is_soft) {
+    bool is_path = text_starts(url, TEXT("/"));
+    Purging purging = {list, config, TEXT(""), is_soft ? PURGE_SOFT : PURGE_HARD, is_path};
+    if (!add_url(&purging, PURGE_URL, url))
+        return false;
+    /* Each host's route may spell the query its own way. */
+    for (size_t i = 0; is_path && text_has(url, '?') && i < config->route_count; i++) {
+        const Route *route = config->routes[i];
+        if (route->host.size && !text_equal(route->host, purging.host) &&
+            text_starts(url, route->prefix)) {
+            purging.host = route->host;
+            add_url(&purging, PURGE_URL, url);
+        }
+    }
+    return true;
+}
+
+bool invalidation_add_prefix(Buffer *list, const Config *config, Text prefix, bool is_soft) {
+    return add_url(&(Purging){list, config, TEXT(""), is_soft ? PURGE_SOFT : PURGE_HARD, false},
+                   PURGE_PREFIX, prefix);
+}
+
+static Purging purging_for(Buffer *list, const CacheRequest *request, PurgeMode mode) {
+    return (Purging){list, request->route->config, request->http.host, mode, false};
+}
+
+static void add_own_url(const Purging *purging, const CacheRequest *request) {
+    add_name(purging, request, PURGE_URL);
+    if (purging->config->routes_name_methods)
+        add_url(purging, PURGE_URL, request->http.target);
+}
+
+void invalidation_add_request(Buffer *list, const CacheRequest *request) {
+    Purging purging = purging_for(list, request, PURGE_HARD);
+    add_own_url(&purging, request);
 }
 
 /* Leaves the path of an absolute `location`, if it is on the client's host or the origin's. */
@@ -88,12 +142,10 @@ static bool take_same_origin(Text *location, const CacheRequest *request) {
     return is_same;
 }
 
-static void add_location(Buffer *list, const CacheRequest *request, Text location) {
+static void add_location(const Purging *purging, const CacheRequest *request, Text location) {
     if (!location.size || !take_same_origin(&location, request))
         return;
-    const Route *route = request->route;
     Text path = target_path(request->target);
-    Text base = route->upstream->endpoints[0].path;
     BUFFER_ON_STACK(url, 512);
     if (location.at[0] != '/') {
         const char *slash = memrchr(path.at, '/', path.size);
@@ -102,34 +154,99 @@ static void add_location(Buffer *list, const CacheRequest *request, Text locatio
                              : text_first(path, (size_t)(slash - path.at) + 1));
     }
     buffer_add(&url, location);
-    add_url(list, route->config, buffer_text(&url), request->http.host, false, false);
+    add_url(purging, PURGE_URL, buffer_text(&url));
     /* It may be the origin's own path, without the prefix that we cut and with the one we add. */
-    if (location.at[0] == '/' && route_rewrites_path(route) && text_starts(location, base)) {
-        buffer_clear(&url);
-        buffer_add(&url, route->strip_prefix ? route->prefix : TEXT(""));
-        buffer_add(&url, text_after(location, base.size));
-        add_url(list, route->config, buffer_text(&url), request->http.host, false, false);
-    }
+    buffer_clear(&url);
+    if (route_rewrites_path(request->route) &&
+        mapping_add_client_url(&url, request->route, location))
+        add_url(purging, PURGE_URL, buffer_text(&url));
     buffer_free(&url);
 }
 
-static void add_group(Text group, void *list) {
-    purge_add(list, purge_of(PURGE_TAG, group, false));
+/* A URL that the conf names goes with and without its trailing slash, as routes match it. The
+ * prefix "/a?" stands for "/a" with any query, and so also for "/a" with none. */
+static void add_listed_url(const Purging *purging, Text url, bool is_prefix) {
+    Text path = target_path(url);
+    Text query = target_query(url);
+    if (is_prefix && !query.size) {
+        add_url(purging, PURGE_PREFIX, url);
+        return;
+    }
+    path.size -= text_ends(path, TEXT("/"));
+    for (int has_slash = !path.size; has_slash < 2; has_slash++) {
+        BUFFER_ON_STACK(whole, 512);
+        buffer_add(&whole, path);
+        buffer_add(&whole, has_slash ? TEXT("/") : TEXT(""));
+        if (is_prefix && query.size == 1)
+            add_url(purging, PURGE_URL, buffer_text(&whole));
+        buffer_add(&whole, query);
+        add_url(purging, is_prefix ? PURGE_PREFIX : PURGE_URL, buffer_text(&whole));
+        purging->list->failed |= whole.failed;
+        buffer_free(&whole);
+    }
 }
 
+static void add_listed_item(const Purging *purging, const Route *route, Text path, Text item) {
+    BUFFER_ON_STACK(filled, 512);
+    bool is_url = item.at[0] == '/';
+    bool is_prefix = text_ends(item, TEXT("*"));
+    if (!is_url) {
+        template_add_tag(&filled, item, route, path);
+        add_once(purging->list, purge_of(PURGE_TAG, buffer_text(&filled), purging->mode));
+    }
+    for (UrlSpelling spelling = 0; is_url && spelling < SPELLING_COUNT; spelling++) {
+        size_t start = filled.size;
+        template_add_url(&filled, text_first(item, item.size - is_prefix), route, path, spelling);
+        Text url = text_after(buffer_text(&filled), start);
+        if (start && text_equal(url, text_first(buffer_text(&filled), start)))
+            filled.size = start;
+        else
+            add_listed_url(purging, url, is_prefix);
+    }
+    purging->list->failed |= filled.failed;
+    buffer_free(&filled);
+}
+
+static void add_listed(const Purging *purging, const CacheRequest *request) {
+    const Words *items = &request->route->on_write_purge;
+    if (!items->count)
+        return;
+    BUFFER_ON_STACK(path, 512);
+    path_add_normal(&path, target_path(request->http.target));
+    for (size_t i = 0; i < items->count; i++)
+        add_listed_item(purging, request->route, buffer_text(&path), items->items[i]);
+    purging->list->failed |= path.failed;
+    buffer_free(&path);
+}
+
+/* A GraphQL query that goes by GET has its document in the URL's query. */
+static void add_queries(const Purging *purging, const CacheRequest *request) {
+    BUFFER_ON_STACK(prefix, 512);
+    buffer_add(&prefix, target_path(request->http.target));
+    buffer_add_char(&prefix, '?');
+    add_listed_url(purging, buffer_text(&prefix), true);
+    purging->list->failed |= prefix.failed;
+    buffer_free(&prefix);
+}
+
+static void add_group(Text group, void *list) {
+    purge_add(list, purge_of(PURGE_TAG, group, PURGE_HARD));
+}
+
+/* A 5xx may follow a commit, but it also says that the old copy may soon be needed. */
 void invalidation_add_write(Buffer *list, const CacheRequest *request, int status,
                             const Fields *response) {
-    if (status < 400) {
-        add_request(list, request, PURGE_URL, false, false);
-        add_location(list, request, fields_get(response, FIELD_LOCATION));
-        add_location(list, request, fields_get(response, FIELD_CONTENT_LOCATION));
+    Purging purging = purging_for(list, request, status >= 500 ? PURGE_EXPIRE : PURGE_HARD);
+    if (status / 100 != 4) {
+        add_own_url(&purging, request);
+        add_location(&purging, request, fields_get(response, FIELD_LOCATION));
+        add_location(&purging, request, fields_get(response, FIELD_CONTENT_LOCATION));
+        add_listed(&purging, request);
+        if (cache_request_may_mutate(request))
+            add_queries(&purging, request);
     }
     if (fields_have(response, FIELD_CACHE_GROUP_INVALIDATION))
         FIELDS_EACH (field, response)
             if (field->id == FIELD_CACHE_GROUP_INVALIDATION)
                 tags_in_field(field->id, field->value, add_group, list);
-}
-
-void invalidation_add_request(Buffer *list, const CacheRequest *request) {
-    add_request(list, request, PURGE_URL, false, false);
 }

@@ -9,6 +9,7 @@ void invalidation_add_request(Buffer *list, const CacheRequest *request);
 /* A path, which is purged on every host, or a whole URL. False if it is neither. */
 bool invalidation_add_url(Buffer *list, const Config *config, Text url, bool is_soft);
 bool invalidation_add_prefix(Buffer *list, const Config *config, Text prefix, bool is_soft);
-/* What a write invalidates (RFC 9111 4.4, RFC 9875). `status` is 0 if no answer came. */
+/* What a write invalidates (RFC 9111 4.4, RFC 9875), with its route's on_write_purge. `status` is 0
+ * if no answer came. A 4xx purges nothing, and a 5xx only expires. */
 void invalidation_add_write(Buffer *list, const CacheRequest *request, int status,
                             const Fields *response);

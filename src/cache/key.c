@@ -1,24 +1,12 @@
 #include "cache/key.h"
 
-static bool looks_like_credential(Text name) {
-    for (size_t i = 0; i + 3 <= name.size; i++) {
-        Text rest = text_after(name, i);
-        char first = char_lower(rest.at[0]);
-        if ((first == 'a' && text_starts_like(rest, TEXT("auth"))) ||
-            (first == 't' && text_starts_like(rest, TEXT("token"))) ||
-            (first == 'k' && text_starts_like(rest, TEXT("key"))) ||
-            (first == 's' && text_starts_like(rest, TEXT("session"))) ||
-            (first == 'j' && text_starts_like(rest, TEXT("jwt"))))
-            return true;
-    }
-    return false;
-}
+#include "http/names.h"
 
 static bool is_credential(const CacheConfig *cache, Text name, FieldId id) {
     if (words_match_header(&cache->credential_headers, name))
         return true;
     bool is_unknown = id == FIELD_OTHER || id == FIELD_FORWARDING;
-    return (id == FIELD_COOKIE || (is_unknown && looks_like_credential(name))) &&
+    return (id == FIELD_COOKIE || (is_unknown && header_is_credential(name))) &&
            !words_match_header(&cache->not_credential_headers, name);
 }
 
@@ -27,7 +15,7 @@ bool config_names_credential(const Config *config, Text name) {
 }
 
 static bool is_keyed_cookie(const Route *route, Text cookie) {
-    return words_match(&route->key_cookies, text_cut(&cookie, '='));
+    return words_match(&route->key_cookies, cookie_name(cookie));
 }
 
 /* What a trusted proxy says of the host, scheme and so on shapes the answer, so it is keyed. */
@@ -40,48 +28,65 @@ static bool is_checked_header(const CacheRequest *request, Text name) {
            words_match_header(&request->route->auth->credential_headers, name);
 }
 
-/* Takes the next cookie that the origin will see and that auth has not vouched for. */
-static bool next_unchecked_cookie(const CacheRequest *request, Text *rest, Text *cookie) {
-    while (route_next_cookie(request->route, rest, cookie)) {
-        Text pair = *cookie;
-        if (!request->is_admitted ||
-            !words_match(&request->route->auth->credential_cookies, text_cut(&pair, '=')))
-            return true;
-    }
-    return false;
+static bool is_checked_cookie(const CacheRequest *request, Text cookie) {
+    return request->is_admitted &&
+           words_match(&request->route->auth->credential_cookies, cookie_name(cookie));
 }
 
-/* True if the key stands for the whole field, by its value or by the identity that it proved. */
-static bool is_keyed(const CacheRequest *request, const Field *field) {
-    if (is_keyed_whole(request->route, field) || is_checked_header(request, field->name))
-        return true;
-    if (field->id != FIELD_COOKIE)
-        return false;
-    Text rest = field->value;
-    for (Text cookie; next_unchecked_cookie(request, &rest, &cookie);)
-        if (!is_keyed_cookie(request->route, cookie))
-            return false;
-    return true;
+bool cache_request_keys_header(const CacheRequest *request, const Field *field) {
+    return is_keyed_whole(request->route, field) || is_checked_header(request, field->name);
+}
+
+bool cache_request_keys_cookie(const CacheRequest *request, Text cookie) {
+    return is_keyed_cookie(request->route, cookie) || is_checked_cookie(request, cookie);
+}
+
+static Text first_cookie(const CacheRequest *request, Text rest, bool is_keyed) {
+    for (Text cookie; route_next_cookie(request->route, &rest, &cookie);)
+        if (cache_request_keys_cookie(request, cookie) == is_keyed)
+            return cookie;
+    return TEXT("");
 }
 
 void cache_request_mark_credentials(CacheRequest *request) {
-    request->has_credentials = request->is_admitted;
-    request->has_unkeyed_credentials = false;
+    const Route *route = request->route;
+    request->has_credentials = request->is_admitted || request->has_url_secret;
+    request->has_unkeyed_credentials = request->has_keyed_cookies = false;
     FIELDS_EACH (field, &request->http.fields) {
-        if (!is_credential(&request->route->config->cache, field->name, field->id))
+        bool is_cookie = field->id == FIELD_COOKIE;
+        field->is_credential = false;
+        if (is_cookie && (route->key_cookies.count || route->key_headers.count || route->auth))
+            request->has_keyed_cookies |= cache_request_keys_header(request, field) ||
+                                          first_cookie(request, field->value, true).size;
+        if (!is_credential(&route->config->cache, field->name, field->id))
             continue;
-        field->is_credential = !is_keyed(request, field);
+        field->is_credential = !cache_request_keys_header(request, field) &&
+                               (!is_cookie || first_cookie(request, field->value, false).size);
         request->has_credentials = true;
         request->has_unkeyed_credentials |= field->is_credential;
     }
 }
 
-bool cache_request_is_personal(const CacheRequest *request, Text vary) {
+static const Field *find_personal_field(const CacheRequest *request, Text vary) {
     if (request->has_unkeyed_credentials)
         FIELDS_EACH (field, &request->http.fields)
             if (field->is_credential && !list_has_item(vary, field->name))
-                return true;
-    return false;
+                return field;
+    return NULL;
+}
+
+bool cache_request_is_personal(const CacheRequest *request, Text vary) {
+    return find_personal_field(request, vary) != NULL;
+}
+
+Text cache_request_credential_name(const CacheRequest *request, Text vary) {
+    const Field *field = find_personal_field(request, vary);
+    if (!field || field->id != FIELD_COOKIE)
+        return field ? field->name : TEXT("");
+    /* A cookie without a name is all value. */
+    Text cookie = first_cookie(request, field->value, false);
+    return text_has(cookie, '=') && text_is_token(cookie_name(cookie)) ? cookie_name(cookie)
+                                                                       : field->name;
 }
 
 static void add_lower(Digest *digest, Text text) {
@@ -108,9 +113,10 @@ static void add_forwarded(Digest *digest, Text value) {
 }
 
 /* Each field adds its name, some values that are never empty, and an empty part to end them. */
-static void add_keyed_field(Digest *digest, const Route *route, const Field *field, bool has_body) {
+static void add_keyed_field(Digest *digest, const Route *route, const Field *field,
+                            FieldSet whole) {
     Text rest = field->value;
-    if (is_keyed_whole(route, field) || (has_body && field->id == FIELD_CONTENT_TYPE)) {
+    if (is_keyed_whole(route, field) || field_is_in(field, whole)) {
         add_lower(digest, field->name);
         if (rest.size && field->id != FIELD_COOKIE)
             digest_add(digest, rest);
@@ -132,6 +138,21 @@ static void add_keyed_field(Digest *digest, const Route *route, const Field *fie
     }
 }
 
+/* Origins echo Origin in Access-Control-Allow-Origin, and many send no Vary for it, or only to
+ * requests that had one. That cannot matter where the route replaces the header. */
+static FieldSet cors_fields(const CacheRequest *request) {
+    const Route *route = request->route;
+    Text allow = TEXT("access-control-allow-origin");
+    if (!fields_have(&request->http.fields, FIELD_ORIGIN))
+        return 0;
+    if (request_is(&request->http, "OPTIONS"))
+        return FIELD_BIT(ORIGIN) | FIELD_BIT(PREFLIGHT);
+    return words_match_header(&route->set_response_header, allow) ||
+                   words_match_header(&route->remove_response_headers, allow)
+               ? 0
+               : FIELD_BIT(ORIGIN);
+}
+
 /* Clients order their headers as they like, so they are sorted by name. Lines of one name stay in
  * order. */
 static void add_keyed_fields(Digest *digest, const CacheRequest *request, bool has_body) {
@@ -139,8 +160,8 @@ static void add_keyed_fields(Digest *digest, const CacheRequest *request, bool h
     const Fields *fields = &request->http.fields;
     const Field *sorted[FIELDS_MAX];
     size_t count = 0;
-    FieldSet candidates = FIELD_BIT(FORWARDED) | FIELD_BIT(FORWARDING) |
-                          (has_body ? FIELD_BIT(CONTENT_TYPE) : 0) |
+    FieldSet whole = (has_body ? FIELD_BIT(CONTENT_TYPE) : 0) | cors_fields(request);
+    FieldSet candidates = FIELD_BIT(FORWARDED) | FIELD_BIT(FORWARDING) | whole |
                           (route->key_cookies.count ? FIELD_BIT(COOKIE) : 0);
     if (!route->key_headers.count && !(fields->present & candidates))
         return;
@@ -153,7 +174,7 @@ static void add_keyed_fields(Digest *digest, const CacheRequest *request, bool h
         sorted[place] = field;
     }
     for (size_t i = 0; i < count; i++)
-        add_keyed_field(digest, route, sorted[i], has_body);
+        add_keyed_field(digest, route, sorted[i], whole);
 }
 
 /* The X-Forwarded-For that the origin gets ends with it. */
@@ -161,7 +182,7 @@ static void add_peer(Digest *digest, const CacheRequest *request) {
     digest_add(digest, (Text){(const char *)&request->http.peer, sizeof(Ip)});
 }
 
-enum { KEY_OF_REQUEST, KEY_OF_VARIANT, KEY_OF_LANGUAGE, KEY_OF_ADMITTED };
+enum { KEY_OF_REQUEST, KEY_OF_VARIANT, KEY_OF_LANGUAGE, KEY_OF_ADMITTED, KEY_OF_URL_SECRET };
 
 void cache_request_make_key(CacheRequest *request) {
     const Request *http = &request->http;
@@ -169,7 +190,11 @@ void cache_request_make_key(CacheRequest *request) {
     Digest digest;
     digest_start(&digest);
     digest_add_key(&digest, request->route->policy);
-    digest_add_number(&digest, request->is_admitted ? KEY_OF_ADMITTED : KEY_OF_REQUEST);
+    /* An entry that names its URL with the secret in clear is out of a purge's reach, so it must
+     * not be found. */
+    digest_add_number(&digest, request->is_admitted      ? KEY_OF_ADMITTED
+                               : request->has_url_secret ? KEY_OF_URL_SECRET
+                                                         : KEY_OF_REQUEST);
     if (request->is_admitted)
         digest_add_key(&digest, request->identity);
     digest_add(&digest, request->target);
@@ -192,8 +217,9 @@ static void add_varied_value(Digest *digest, const CacheRequest *request, const 
     Text rest = field->value;
     Text item;
     if (field->id == FIELD_COOKIE) {
-        while (next_unchecked_cookie(request, &rest, &item))
-            digest_add(digest, item);
+        while (route_next_cookie(request->route, &rest, &item))
+            if (!is_checked_cookie(request, item))
+                digest_add(digest, item);
     } else if (field->is_credential ||
                field_is_in(field, FIELD_BIT(USER_AGENT) | FIELD_BIT(REFERER))) {
         digest_add(digest, TEXT("\n"));

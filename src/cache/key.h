@@ -13,6 +13,11 @@ bool config_names_credential(const Config *config, Text name);
 void cache_request_mark_credentials(CacheRequest *request);
 /* True if the request has a credential that is neither in its key nor among `vary`. */
 bool cache_request_is_personal(const CacheRequest *request, Text vary);
+/* The name of the first such header or cookie, which is an HTTP token, or nothing. */
+Text cache_request_credential_name(const CacheRequest *request, Text vary);
+/* True if the key stands for all of it: by its value, or by the identity that auth found in it. */
+bool cache_request_keys_header(const CacheRequest *request, const Field *field);
+bool cache_request_keys_cookie(const CacheRequest *request, Text cookie);
 
 /* Needs the whole body, if the method is keyed by it. */
 void cache_request_make_key(CacheRequest *request);

@@ -2,26 +2,17 @@
 
 #include "cache/key.h"
 #include "encoding/coding.h"
+#include "http/graphql.h"
 #include "http/target.h"
 #include "route/mapping.h"
 #include "route/match.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 bool config_trusts(const Config *config, Ip peer) {
     for (size_t i = 0; i < config->server.trusted_proxies.count; i++)
         if (network_contains(&config->server.trusted[i], peer))
             return true;
-    return false;
-}
-
-bool route_next_cookie(const Route *route, Text *rest, Text *cookie) {
-    while (rest->size) {
-        Text pair = *cookie = text_trim(text_cut(rest, ';'));
-        if (cookie->size && !words_match(&route->drop_cookies, text_cut(&pair, '=')))
-            return true;
-    }
     return false;
 }
 
@@ -39,8 +30,12 @@ static void route_unusual_path(CacheRequest *request, const Config *config, Text
     path_add_normal(&normal, path);
     bool may_climb = path_add_lenient(&lenient, path);
     request->route = route_find(config, request->http.method, host, buffer_text(&normal));
-    if (route_find(config, request->http.method, host, buffer_text(&lenient)) != request->route)
+    const Route *other = route_find(config, request->http.method, host, buffer_text(&lenient));
+    if (other != request->route)
         request->bypass = REASON_AMBIGUOUS_PATH;
+    /* Nor may such a path carry a write past the route that refuses it. */
+    if (other != request->route && other->refuse_writes && !method_is_safe(request->http.method))
+        request->http.fault = 400;
     if (request->route->strip_prefix)
         may_climb |= path_add_lenient(
             &lenient, text_after(buffer_text(&normal), request->route->prefix.size));
@@ -82,7 +77,7 @@ static void clean_fields(CacheRequest *request, const Config *config) {
     fields_remove(fields, FIELD_BIT(HOST) | FIELD_BIT(CONTENT_LENGTH) | FIELD_BIT(EXPECT) |
                               (is_trusted ? 0 : forwarding));
     if (route->remove_request_headers.count || route->set_request_header.count ||
-        route->drop_cookies.count)
+        route_filters_cookies(route))
         fields_remove_if(fields, is_removed_by_route, route);
 }
 
@@ -93,12 +88,46 @@ static bool route_caches_method(const Route *route, Text method) {
     return false;
 }
 
+static bool has_cookie(Text rest, const Words *names) {
+    while (names->count && rest.size)
+        if (words_match(names, text_trim(cookie_name(text_cut(&rest, ';')))))
+            return true;
+    return false;
+}
+
+/* This sees the request as it was sent, so it may name what the route goes on to drop. */
+static bool meets_bypass_rule(const CacheRequest *request) {
+    const Route *route = request->route;
+    if (route->bypass_headers.count || route->bypass_cookies.count)
+        FIELDS_EACH (field, &request->http.fields)
+            if (words_match_header(&route->bypass_headers, field->name) ||
+                (field->id == FIELD_COOKIE && has_cookie(field->value, &route->bypass_cookies)))
+                return true;
+    return route->bypass_query.count &&
+           query_has_parameter(target_query(request->http.target), &route->bypass_query);
+}
+
+/* Such as "items=10-19", or PostgREST's bare "10-19". Only the origin can cut those out. */
+static bool has_foreign_range(const Fields *fields) {
+    if (fields_have(fields, FIELD_RANGE))
+        FIELDS_EACH (field, fields)
+            if (field->id == FIELD_RANGE && !text_starts_like(field->value, TEXT("bytes=")))
+                return true;
+    return false;
+}
+
+static bool is_preflight(const Request *http) {
+    return fields_have(&http->fields, FIELD_ORIGIN) && !http->body_size &&
+           fields_get_named(&http->fields, TEXT("access-control-request-method")).size;
+}
+
 static Reason find_bypass(const CacheRequest *request) {
     const Request *http = &request->http;
     bool reads = request_is(http, "GET") || request_is(http, "HEAD");
     if (request->route->bypass)
         return REASON_BYPASS;
-    if (!route_caches_method(request->route, reads ? TEXT("GET") : http->method))
+    if (!route_caches_method(request->route, reads ? TEXT("GET") : http->method) ||
+        (!reads && request_is(http, "OPTIONS") && !is_preflight(http)))
         return REASON_METHOD;
     if (http->wants_websocket)
         return REASON_STREAM;
@@ -108,24 +137,65 @@ static Reason find_bypass(const CacheRequest *request) {
         return REASON_OVERRIDE;
     if (http->fields.present & (FIELD_BIT(IF_MATCH) | FIELD_BIT(IF_UNMODIFIED_SINCE)))
         return REASON_PRECONDITION;
-    return request->bypass;
+    return has_foreign_range(&http->fields) ? REASON_RANGE_UNIT : request->bypass;
+}
+
+static bool is_sent_to_graphql(const CacheRequest *request) {
+    const Request *http = &request->http;
+    return request->route->has_seen_graphql ||
+           text_contains_like(target_path(http->target), TEXT("graphql")) ||
+           text_contains_like(fields_get(&http->fields, FIELD_CONTENT_TYPE), TEXT("graphql"));
+}
+
+/* Ordinary writes are spared the parsing of their bodies. */
+bool cache_request_may_mutate(const CacheRequest *request) {
+    const Request *http = &request->http;
+    if (!request_is(http, "POST"))
+        return false;
+    if (!request_has_whole_body(http))
+        return is_sent_to_graphql(request);
+    return (route_caches_method(request->route, http->method) || is_sent_to_graphql(request) ||
+            text_contains_like(http->body, TEXT("mutation"))) &&
+           !graphql_allows_caching(http);
+}
+
+bool cache_request_is_write(const CacheRequest *request, Reason bypass) {
+    const Request *http = &request->http;
+    const Route *route = request->route;
+    bool is_overridden = fields_have(&http->fields, FIELD_OVERRIDE);
+    if (!bypass || method_is_safe(http->method))
+        return bypass && is_overridden && route->refuse_writes;
+    if (is_overridden || route->bypass || !route_caches_method(route, http->method))
+        return true;
+    /* Where writes are refused, a mutation must not get through by being too long to read. */
+    return bypass == REASON_NOT_A_QUERY ||
+           (route->refuse_writes && !request_has_whole_body(http)) ||
+           cache_request_may_mutate(request);
+}
+
+static void rewrite_query(CacheRequest *request, Buffer *scratch) {
+    buffer_add(scratch, target_path(request->http.target));
+    query_add_rewritten(scratch, request->route, target_query(request->http.target));
+    request->target = buffer_text(scratch);
+    if (scratch->failed)
+        request->http.fault = 503;
 }
 
 void cache_request_read(CacheRequest *request, const Config *config, const Request *http,
                         Buffer *scratch) {
     *request = (CacheRequest){.http = *http, .target = http->target};
     find_route(request, config);
+    if (!request->bypass && meets_bypass_rule(request))
+        request->bypass = REASON_BYPASS_RULE;
     clean_fields(request, config);
+    if (route_rewrites_query(request->route))
+        rewrite_query(request, scratch);
+    request->has_url_secret = query_find_credential(target_query(request->target)).size > 0;
     cache_request_mark_credentials(request);
     request->bypass = find_bypass(request);
+    if (request->route->refuse_writes && cache_request_is_write(request, request->bypass))
+        request->bypass = REASON_WRITE_REFUSED;
     request->accepts_gzip = coding_accepts_gzip(&request->http.fields);
-    if (!route_rewrites_query(request->route))
-        return;
-    buffer_add(scratch, target_path(http->target));
-    query_add_rewritten(scratch, request->route, target_query(http->target));
-    request->target = buffer_text(scratch);
-    if (scratch->failed)
-        request->http.fault = 503;
 }
 
 void cache_request_admit(CacheRequest *request, Key identity, Time until) {
@@ -136,125 +206,18 @@ void cache_request_admit(CacheRequest *request, Key identity, Time until) {
     cache_request_mark_credentials(request);
 }
 
-static size_t text_size_of(const CacheRequest *request) {
-    const Request *http = &request->http;
-    size_t size = http->method.size + http->target.size + http->host.size + http->body.size;
-    FIELDS_EACH (field, &http->fields)
-        size += field->name.size + field->value.size;
-    return size + (request->target.at == http->target.at ? 0 : request->target.size);
-}
-
-static CacheRequest *copy_view(const CacheRequest *request) {
-    size_t count = request->http.fields.count;
-    CacheRequest *copy = malloc(sizeof *copy + count * sizeof(Field) + text_size_of(request));
-    if (!copy)
-        return NULL;
-    *copy = *request;
-    copy->holders = 1;
-    config_hold(request->route->config);
-    Request *http = &copy->http;
-    http->fields.items = (Field *)(copy + 1);
-    char *cursor = (char *)(http->fields.items + count);
-    for (size_t i = 0; i < count; i++) {
-        Field field = request->http.fields.items[i];
-        field.name = text_place(&cursor, field.name);
-        field.value = text_place(&cursor, field.value);
-        http->fields.items[i] = field;
-    }
-    http->method = text_place(&cursor, http->method);
-    http->target = text_place(&cursor, http->target);
-    http->host = text_place(&cursor, http->host);
-    http->body = text_place(&cursor, http->body);
-    copy->target = request->target.at == request->http.target.at
-                       ? http->target
-                       : text_place(&cursor, request->target);
-    return copy;
-}
-
-CacheRequest *cache_request_copy(const CacheRequest *request) {
-    if (!request->holders)
-        return copy_view(request);
-    ((CacheRequest *)request)->holders++;
-    return (CacheRequest *)request;
-}
-
-/* An admission holds only under the policy that gave it. */
-static CacheRequest *read_and_copy(const Config *config, const Request *http,
-                                   const CacheRequest *old) {
-    Buffer scratch = {0};
-    CacheRequest request;
-    cache_request_read(&request, config, http, &scratch);
-    if (old && old->is_admitted && key_equal(old->route->policy, request.route->policy))
-        cache_request_admit(&request, old->identity, old->admitted_until);
-    else if (old && (old->is_admitted || request.route->auth))
-        request.http.fault = 403;
-    cache_request_make_key(&request);
-    CacheRequest *copy = request.http.fault ? NULL : copy_view(&request);
-    buffer_free(&scratch);
-    return copy;
-}
-
-CacheRequest *cache_request_for_url(const Config *config, Text url, Text host, Text block) {
-    FIELDS_ON_STACK(fields);
-    Buffer ascii = {0};
-    buffer_add_ascii(&ascii, text_cut(&url, '#'));
-    bool fits = fields_add_block(&fields, block);
-    Request request = {.method = TEXT("GET"),
-                       .target = buffer_text(&ascii),
-                       .host = fields_have(&fields, FIELD_HOST) ? fields_get(&fields, FIELD_HOST)
-                                                                : host,
-                       .fields = fields,
-                       .peer = in6addr_loopback,
-                       .version = HTTP_1_1,
-                       .secure = text_starts_like(buffer_text(&ascii), TEXT("https:")),
-                       .is_operators = true};
-    CacheRequest *copy = fits && !ascii.failed && !request_check(&request)
-                             ? read_and_copy(config, &request, NULL)
-                             : NULL;
-    buffer_free(&ascii);
-    return copy;
-}
-
-CacheRequest *cache_request_to_warm(const Config *config, Text url, Text host) {
-    CacheRequest *request = cache_request_for_url(config, url, host, TEXT(""));
-    if (request && request->route->warm_header.count) {
-        const Words *lines = &request->route->warm_header;
-        Buffer block = {0};
-        for (size_t i = 0; i < lines->count; i++)
-            buffer_format(&block, "%s\r\n", lines->items[i].at);
-        cache_request_release(request);
-        request =
-            block.failed ? NULL : cache_request_for_url(config, url, host, buffer_text(&block));
-        buffer_free(&block);
-    }
-    if (request && !request->bypass && request->route->upstream)
-        return request;
-    cache_request_release(request);
-    return NULL;
-}
-
-CacheRequest *cache_request_under(const Config *config, const CacheRequest *old) {
-    Field items[FIELDS_MAX];
-    Request request = old->http;
-    request.fields.items =
-        memcpy(items, request.fields.items, request.fields.count * sizeof(Field));
-    return read_and_copy(config, &request, old);
-}
-
-void cache_request_release(CacheRequest *request) {
-    if (!request || --request->holders > 0)
-        return;
-    config_release(request->route->config);
-    free(request);
-}
-
 void cache_request_add_url(const CacheRequest *request, Buffer *out) {
     if (request->route->host.size || request->route->pass_host)
         add_host_name(out, request->http.host);
-    if (path_is_plain(request->target)) {
+    if (path_is_plain(request->target) &&
+        !query_find_credential(target_query(request->target)).size) {
         buffer_add(out, request->target);
         return;
     }
+    BUFFER_ON_STACK(query, 512);
+    buffer_add_normal_escapes(&query, target_query(request->target));
     path_add_normal(out, target_path(request->target));
-    buffer_add_normal_escapes(out, target_query(request->target));
+    query_add_without_credentials(out, buffer_text(&query));
+    out->failed |= query.failed;
+    buffer_free(&query);
 }

@@ -85,6 +85,48 @@ static Directives parse_cache_control(const Fields *fields) {
     return directives;
 }
 
+/* A directive may end in ";NAME", for one cache alone. "max-age=60+30" allows 30 s of stale. */
+static Directives parse_surrogate_control(const Fields *fields) {
+    Directives directives = directives_none();
+    FIELDS_EACH (field, fields) {
+        Text rest = field->id == FIELD_SURROGATE_CONTROL ? field->value : TEXT("");
+        for (Text device; list_next_item(&rest, &device);) {
+            Text argument = text_trim(text_cut(&device, ';'));
+            Text name = text_cut(&argument, '=');
+            if (device.size && !text_like(text_trim(device), TEXT("corral")))
+                continue;
+            apply(&directives, name, text_cut(&argument, '+'));
+            if (argument.size && text_like(name, TEXT("max-age")))
+                apply(&directives, TEXT("stale-if-error"), argument);
+        }
+    }
+    return directives;
+}
+
+/* Surrogate-Control's lifetime is for us, and Cache-Control's then for browsers. Whom the response
+ * may go to is still for Cache-Control to say. */
+static Directives parse_untargeted(const Fields *fields) {
+    Directives general = parse_cache_control(fields);
+    if (!fields_have(fields, FIELD_SURROGATE_CONTROL))
+        return general;
+    Directives surrogate = parse_surrogate_control(fields);
+    if (surrogate.max_age != UNSTATED) {
+        general.is_public |= general.s_maxage > 0;
+        general.max_age = surrogate.max_age;
+        general.s_maxage = UNSTATED;
+        general.no_store = general.no_cache = false;
+    }
+    if (surrogate.stale_while_revalidate != UNSTATED)
+        general.stale_while_revalidate = surrogate.stale_while_revalidate;
+    if (surrogate.stale_if_error != UNSTATED)
+        general.stale_if_error = surrogate.stale_if_error;
+    general.must_understand &= !surrogate.no_store;
+    general.no_store |= surrogate.no_store;
+    general.no_cache |= surrogate.no_cache;
+    general.is_private |= surrogate.is_private;
+    return general;
+}
+
 static bool apply_targeted(Directives *directives, Text rest) {
     while (rest.size) {
         Text name;
@@ -108,14 +150,16 @@ Directives directives_of_response(const Fields *fields) {
     if (fields_have(fields, FIELD_CDN_CACHE_CONTROL))
         FIELDS_EACH (field, fields)
             if (field->id == FIELD_CDN_CACHE_CONTROL && !apply_targeted(&targeted, field->value))
-                return parse_cache_control(fields);
+                return parse_untargeted(fields);
     if (targeted.max_age != UNSTATED || targeted.s_maxage != UNSTATED)
         return targeted;
     /* It gives no leave to store, so a route's ttl must not get past what Cache-Control forbids. */
-    Directives general = parse_cache_control(fields);
+    Directives general = parse_untargeted(fields);
     targeted.is_private |= general.is_private;
     targeted.no_store |= general.no_store;
     targeted.no_cache |= general.no_cache;
+    if (fields_have(fields, FIELD_SURROGATE_CONTROL))
+        targeted.max_age = parse_surrogate_control(fields).max_age;
     return targeted.overrides_expires ? targeted : general;
 }
 

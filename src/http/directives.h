@@ -1,4 +1,4 @@
-/* Cache-Control (RFC 9111 5.2, RFC 5861) and CDN-Cache-Control (RFC 9213). */
+/* Cache-Control (RFC 9111 5.2, RFC 5861), CDN-Cache-Control (RFC 9213) and Surrogate-Control. */
 #pragma once
 
 #include "http/fields.h"

@@ -12,6 +12,9 @@ static const KnownName known_names[] = {
     KNOWN_FIELDS(KNOWN_NAME) /* and the names that share an id: */
     {"set-cookie", FIELD_SET_COOKIE},
     {"set-cookie2", FIELD_SET_COOKIE},
+    {"access-control-request-method", FIELD_PREFLIGHT},
+    {"access-control-request-headers", FIELD_PREFLIGHT},
+    {"access-control-request-private-network", FIELD_PREFLIGHT},
     {"content-md5", FIELD_DIGEST},
     {"content-digest", FIELD_DIGEST},
     {"repr-digest", FIELD_DIGEST},

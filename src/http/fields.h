@@ -35,11 +35,15 @@
     X(IF_RANGE, "if-range") \
     X(IF_UNMODIFIED_SINCE, "if-unmodified-since") \
     X(LAST_MODIFIED, "last-modified") \
+    X(LINK, "link") \
     X(LOCATION, "location") \
+    X(ORIGIN, "origin") \
     X(PRAGMA, "pragma") \
     X(RANGE, "range") \
     X(REFERER, "referer") \
     X(RETRY_AFTER, "retry-after") \
+    X(ROUTE_TAGS, "corral-tags") \
+    X(SURROGATE_CONTROL, "surrogate-control") \
     X(SURROGATE_KEY, "surrogate-key") \
     X(TRAILER, "trailer") \
     X(TRANSFER_ENCODING, "transfer-encoding") \
@@ -55,6 +59,7 @@ typedef enum {
     KNOWN_FIELDS(FIELD_CONSTANT)
     /* Each of these stands for several names. */
     FIELD_SET_COOKIE,
+    FIELD_PREFLIGHT,      /* what a CORS preflight asks leave for */
     FIELD_DIGEST,         /* a checksum of the body's bytes */
     FIELD_HOP_BY_HOP,     /* meant for this connection alone */
     FIELD_CLIENT_ADDRESS, /* a proxy's word on who is asking */

@@ -1,5 +1,7 @@
 #include "http/tags.h"
 
+#include "http/target.h"
+
 /* A group is a quoted string, perhaps with parameters after it. */
 static void visit_group(Text item, TagVisitor visit, void *context) {
     if (item.at[0] != '"') {
@@ -23,7 +25,22 @@ static void visit_words(Text words, char separator, TagVisitor visit, void *cont
     }
 }
 
+static void visit_escaped(Text word, TagVisitor visit, void *context) {
+    BUFFER_ON_STACK(tag, 256);
+    buffer_add_unescaped(&tag, word);
+    visit(buffer_text(&tag), context);
+    buffer_free(&tag);
+}
+
+void tags_add_escaped(Buffer *value, Text tag) {
+    if (value->size)
+        buffer_add_char(value, ' ');
+    url_add_escaped(value, tag, ":/");
+}
+
 void tags_in_field(FieldId id, Text value, TagVisitor visit, void *context) {
+    while (id == FIELD_ROUTE_TAGS && value.size)
+        visit_escaped(text_cut(&value, ' '), visit, context);
     if (id == FIELD_CACHE_TAG)
         visit_words(value, ',', visit, context);
     /* A proxy on the way may have joined several lines with commas. */

@@ -1,5 +1,7 @@
 #include "http/target.h"
 
+#include "http/names.h"
+
 #include <stdlib.h>
 
 bool path_is_plain(Text path) {
@@ -88,15 +90,26 @@ static int compare_parameters(const void *a, const void *b) {
     return order ? order : (first->at > second->at) - (first->at < second->at);
 }
 
-static bool is_kept(const Route *route, Text parameter) {
-    if (!parameter.size || (!route->drop_query.count && !route->keep_query.count))
-        return parameter.size > 0;
+static bool is_named(const Words *names, Text parameter) {
+    if (!names->count)
+        return false;
     BUFFER_ON_STACK(name, 128);
     buffer_add_unescaped(&name, name_of(parameter));
-    bool kept = !words_match(&route->drop_query, buffer_text(&name)) &&
-                (!route->keep_query.count || words_match(&route->keep_query, buffer_text(&name)));
+    bool matches = words_match(names, buffer_text(&name));
     buffer_free(&name);
-    return kept;
+    return matches;
+}
+
+bool query_has_parameter(Text query, const Words *names) {
+    for (Text rest = text_after(query, 1); names->count && rest.size;)
+        if (is_named(names, text_cut(&rest, '&')))
+            return true;
+    return false;
+}
+
+static bool is_kept(const Route *route, Text parameter) {
+    return parameter.size && !is_named(&route->drop_query, parameter) &&
+           (!route->keep_query.count || is_named(&route->keep_query, parameter));
 }
 
 void query_add_rewritten(Buffer *out, const Route *route, Text query) {
@@ -118,20 +131,6 @@ void query_add_rewritten(Buffer *out, const Route *route, Text query) {
     buffer_free(&kept);
 }
 
-static bool names_secret(Text name) {
-    static const char *const endings[] = {"key",           "token",  "auth",      "session",
-                                          "jwt",           "secret", "password",  "signature",
-                                          "sig",           "sid",    "sessionid", "session_id",
-                                          "authorization", "passwd", "pwd",       "credential"};
-    for (size_t i = 0; i < COUNT(endings); i++) {
-        Text ending = text_of(endings[i]);
-        if (name.size >= ending.size &&
-            text_like(text_after(name, name.size - ending.size), ending))
-            return true;
-    }
-    return false;
-}
-
 void target_add_without_secrets(Buffer *out, Text target) {
     Text rest = target_query(target);
     buffer_add(out, target_path(target));
@@ -139,9 +138,28 @@ void target_add_without_secrets(Buffer *out, Text target) {
         bool has_more = text_has(rest, '&');
         Text parameter = text_cut(&rest, '&');
         Text name = name_of(parameter);
-        bool is_secret = name.size < parameter.size && names_secret(name);
+        bool is_secret = name.size < parameter.size && parameter_may_be_secret(name);
         buffer_add(out, is_secret ? name : parameter);
         buffer_add(out, is_secret ? TEXT("=***") : TEXT(""));
         buffer_add(out, has_more ? TEXT("&") : TEXT(""));
     }
+}
+
+Text query_find_credential(Text query) {
+    for (Text rest = text_after(query, 1); rest.size;) {
+        Text value = text_cut(&rest, '&');
+        if (parameter_is_credential(text_cut(&value, '=')) && value.size)
+            return value;
+    }
+    return TEXT("");
+}
+
+void query_add_without_credentials(Buffer *out, Text query) {
+    for (Text value; (value = query_find_credential(query)).size;) {
+        size_t start = (size_t)(value.at - query.at);
+        buffer_add(out, text_first(query, start));
+        buffer_format(out, "~" KEY_FORMAT, KEY_ARGS(digest_of(value)));
+        query = text_after(query, start + value.size);
+    }
+    buffer_add(out, query);
 }

@@ -30,5 +30,11 @@ static inline bool route_rewrites_query(const Route *route) {
 /* Adds the query, '?' included, after the route has dropped and sorted its parameters. */
 void query_add_rewritten(Buffer *out, const Route *route, Text query);
 
+bool query_has_parameter(Text query, const Words *names);
+/* The value of the first parameter that is a credential, such as access_token, or nothing. */
+Text query_find_credential(Text query);
+/* Adds the query with a hash in place of each such value. */
+void query_add_without_credentials(Buffer *out, Text query);
+
 /* For logs and pages: hides the value of each parameter that is named like a secret. */
 void target_add_without_secrets(Buffer *out, Text target);

@@ -34,13 +34,14 @@ static bool status_takes_heuristic(int status) {
            status == 414 || status == 501;
 }
 
-static Reason find_prohibition(const Arrival *arrival, const Directives *directives) {
+static Reason find_prohibition(const Route *route, const Arrival *arrival,
+                               const Directives *directives) {
     /* RFC 9111 5.2.2.3: must-understand replaces no-store for a cache that knows the status. */
     if (directives->must_understand ? !status_phrase(arrival->status).size : directives->no_store)
         return REASON_NO_STORE;
     if (directives->is_private)
         return REASON_PRIVATE;
-    if (fields_have(arrival->fields, FIELD_SET_COOKIE))
+    if (fields_have(arrival->fields, FIELD_SET_COOKIE) && !route->strip_set_cookie)
         return REASON_SET_COOKIE;
     if (status_is_never_stored(arrival->status))
         return REASON_STATUS;
@@ -72,11 +73,22 @@ static bool find_stated_lifetime(const Arrival *arrival, const Directives *direc
     return true;
 }
 
+static const StatusTtl *find_status_ttl(const Route *route, int status) {
+    for (size_t i = 0; i < route->status_ttl.count; i++)
+        if (route->status_ttls[i].status == status)
+            return &route->status_ttls[i];
+    return NULL;
+}
+
 static bool find_assumed_lifetime(const Route *route, const Arrival *arrival,
                                   const Directives *directives, Freshness *freshness) {
     int status = arrival->status;
     Time modified;
-    if (route->ttl && status_takes_ttl(status)) {
+    const StatusTtl *listed = find_status_ttl(route, status);
+    if (listed) {
+        freshness->source = listed->ttl ? LIFETIME_OF_POLICY : LIFETIME_OF_ORIGIN;
+        freshness->lifetime = listed->ttl;
+    } else if (route->ttl && status_takes_ttl(status)) {
         freshness->source = LIFETIME_OF_TTL;
         freshness->lifetime = route->ttl;
     } else if (route->not_found_ttl && status_is_not_found(status)) {
@@ -87,21 +99,46 @@ static bool find_assumed_lifetime(const Route *route, const Arrival *arrival,
                           &modified)) {
         freshness->source = LIFETIME_HEURISTIC;
         freshness->lifetime = MIN((date_of(arrival) - modified) / 10, DAY);
+    } else if (route->min_ttl && status_takes_ttl(status)) {
+        freshness->source = LIFETIME_OF_POLICY;
+        freshness->lifetime = route->min_ttl;
     }
     return freshness->source != LIFETIME_OF_ORIGIN;
 }
 
-/* RFC 9111 4.2.3. Date is cut to whole seconds, which must not cost a short lifetime one of them.
- */
-static Time age_on_arrival(const Arrival *arrival) {
+static Time stated_age(const Arrival *arrival) {
     Text lines = fields_get(arrival->fields, FIELD_AGE);
     Text first;
     int64_t seconds = 0;
     if (list_next_item(&lines, &first))
         text_to_number(text_cut(&first, ';'), &seconds);
-    Time stated = MIN(seconds, INT32_MAX) * SECOND + arrival->delay;
-    Time apparent = arrival->wall - date_of(arrival) - SECOND;
-    return MAX(stated, MIN(apparent, lifetime_max));
+    return MIN(seconds, INT32_MAX) * SECOND;
+}
+
+Time freshness_clock_skew(const Arrival *arrival) {
+    const Time tolerance = 30 * SECOND;
+    Time skew = arrival->wall - date_of(arrival) - stated_age(arrival);
+    bool is_ahead = date_of(arrival) - arrival->wall > tolerance;
+    return is_ahead || skew > tolerance + arrival->delay ? skew : 0;
+}
+
+static bool is_set_by_route(const Freshness *freshness) {
+    return freshness->source != LIFETIME_OF_ORIGIN && freshness->source != LIFETIME_HEURISTIC;
+}
+
+/* Both bounds are on the time that is left, so that an Age cannot use them up. */
+static void bound_lifetime(const Route *route, const Directives *directives, int status,
+                           Freshness *freshness) {
+    bool is_routes = is_set_by_route(freshness);
+    if (route->max_ttl && !is_routes)
+        freshness->lifetime = MIN(freshness->lifetime, freshness->age + route->max_ttl);
+    if (!route->min_ttl || !status_takes_ttl(status) || (is_routes && freshness->lifetime))
+        return;
+    /* "s-maxage=0" was no leave to share. */
+    freshness->is_public = directives->is_public || directives->s_maxage > 0;
+    freshness->lifetime = MAX(freshness->lifetime, freshness->age + route->min_ttl);
+    if (is_routes)
+        freshness->source = LIFETIME_OF_POLICY;
 }
 
 static void set_stale_windows(const Directives *directives, Freshness *freshness) {
@@ -116,7 +153,7 @@ static void set_stale_windows(const Directives *directives, Freshness *freshness
 
 Freshness freshness_judge(const Route *route, const Arrival *arrival,
                           const Directives *directives) {
-    Freshness freshness = {.refusal = find_prohibition(arrival, directives)};
+    Freshness freshness = {.refusal = find_prohibition(route, arrival, directives)};
     if (freshness.refusal)
         return freshness;
     if (!find_stated_lifetime(arrival, directives, &freshness.lifetime) &&
@@ -126,11 +163,11 @@ Freshness freshness_judge(const Route *route, const Arrival *arrival,
         return freshness;
     }
     freshness.lifetime = directives->no_cache ? 0 : MAX(0, MIN(freshness.lifetime, lifetime_max));
-    /* A route's lifetime runs from arrival, so that an origin slower than it is still cached. */
-    bool is_ours =
-        freshness.source == LIFETIME_OF_TTL || freshness.source == LIFETIME_OF_NOT_FOUND_TTL;
-    freshness.age = is_ours ? 0 : age_on_arrival(arrival);
+    /* A route's lifetime runs from arrival, so that an origin slower than it is still cached. An
+     * origin's is shortened by Age, but not by Date (RFC 9111 4.2.3), whose clock may be wrong. */
+    freshness.age = is_set_by_route(&freshness) ? 0 : stated_age(arrival) + arrival->delay;
     freshness.is_public = directives->is_public || directives->s_maxage != UNSTATED;
+    bound_lifetime(route, directives, arrival->status, &freshness);
     set_stale_windows(directives, &freshness);
     bool can_revalidate = arrival->fields->present & (FIELD_BIT(ETAG) | FIELD_BIT(LAST_MODIFIED));
     if (!freshness.lifetime && !can_revalidate && !freshness.stale_while_revalidate &&

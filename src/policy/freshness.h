@@ -10,6 +10,7 @@ typedef enum {
     LIFETIME_OF_ORIGIN,
     LIFETIME_OF_TTL,
     LIFETIME_OF_NOT_FOUND_TTL,
+    LIFETIME_OF_POLICY, /* from a setting that is part of the key */
     LIFETIME_HEURISTIC,
 } LifetimeSource;
 
@@ -33,5 +34,7 @@ typedef struct {
 /* The directives that the route heeds. */
 Directives freshness_directives(const Route *route, const Fields *fields);
 Freshness freshness_judge(const Route *route, const Arrival *arrival, const Directives *directives);
+/* How far the origin's clock is behind ours, going by Date and Age. 0 if it is near enough. */
+Time freshness_clock_skew(const Arrival *arrival);
 /* How long Retry-After asks for, or 0. */
 Time freshness_retry_after(const Fields *fields, Time wall);

@@ -1,6 +1,7 @@
 #include "route/mapping.h"
 
 #include "http/target.h"
+#include "route/match.h"
 
 bool route_rewrites_path(const Route *route) {
     for (size_t i = 0; route->upstream && i < route->upstream->url.count; i++)
@@ -72,35 +73,67 @@ static bool take_origin(Text *url, const Route *route) {
     return false;
 }
 
+bool mapping_add_client_url(Buffer *out, const Route *route, Text url) {
+    if (!take_origin(&url, route))
+        return false;
+    buffer_add(out, stripped_prefix(route));
+    buffer_add(out, text_starts(url, TEXT("/")) ? TEXT("") : TEXT("/"));
+    buffer_add(out, url);
+    return true;
+}
+
 /* To a browser, "//a" and "/\a" name another host, with or without tabs in between. */
 static bool leads_back(const Route *route, Text url) {
-    const Route *taken = config_route(route->config, route->host, target_path(url));
+    const Route *taken = route_find(route->config, TEXT("GET"), route->host, target_path(url));
     return !text_starts(url, TEXT("//")) && !text_starts(url, TEXT("/\\")) &&
-           !text_has(url, '\t') &&
-           (taken == route ||
-            (taken->upstream == route->upstream && !taken->strip_prefix && !route->strip_prefix));
+           !text_has(url, '\t') && taken->upstream == route->upstream &&
+           text_equal(stripped_prefix(taken), stripped_prefix(route));
+}
+
+static void add_mapped(Buffer *out, const Route *route, Text url) {
+    size_t start = out->size;
+    if (mapping_add_client_url(out, route, url) &&
+        leads_back(route, text_after(buffer_text(out), start)))
+        return;
+    out->size = start;
+    buffer_add(out, url);
+}
+
+/* RFC 8288 3: each URL stands in angle brackets, outside any quoted parameter. */
+static void add_mapped_links(Buffer *out, const Route *route, Text rest) {
+    for (bool is_quoted = false; rest.size;) {
+        char c = rest.at[0];
+        size_t size = is_quoted && c == '\\' ? 2 : 1;
+        buffer_add(out, text_first(rest, size));
+        rest = text_after(rest, size);
+        is_quoted ^= c == '"';
+        if (c != '<' || is_quoted)
+            continue;
+        if (!text_has(rest, '>'))
+            break;
+        add_mapped(out, route, text_cut(&rest, '>'));
+        buffer_add_char(out, '>');
+    }
+    buffer_add(out, rest);
 }
 
 void mapping_rewrite_locations(Fields *response, const Route *route, Buffer *storage) {
-    FieldSet locations = FIELD_BIT(LOCATION) | FIELD_BIT(CONTENT_LOCATION);
+    FieldSet locations = FIELD_BIT(LOCATION) | FIELD_BIT(CONTENT_LOCATION) | FIELD_BIT(LINK);
     if (!(response->present & locations))
         return;
-    Text prefix = stripped_prefix(route);
-    size_t room = 0;
-    FIELDS_EACH (field, response)
-        room += field_is_in(field, locations) ? prefix.size + 1 + field->value.size : 0;
-    if (!buffer_reserve(storage, room))
-        return;
+    /* The storage may move as it grows, so the values are pointed at only once all are in it. */
+    size_t start = storage->size;
+    size_t sizes[FIELDS_MAX];
     FIELDS_EACH (field, response) {
-        Text rest = field->value;
-        size_t start = storage->size;
-        if (!field_is_in(field, locations) || !take_origin(&rest, route))
-            continue;
-        buffer_add(storage, prefix);
-        buffer_add(storage, text_starts(rest, TEXT("/")) ? TEXT("") : TEXT("/"));
-        buffer_add(storage, rest);
-        Text url = text_after(buffer_text(storage), start);
-        if (leads_back(route, url))
-            field->value = url;
+        size_t before = storage->size;
+        if (field_is_in(field, locations))
+            (field->id == FIELD_LINK ? add_mapped_links : add_mapped)(storage, route, field->value);
+        sizes[field - response->items] = storage->size - before;
+    }
+    FIELDS_EACH (field, response) {
+        size_t size = sizes[field - response->items];
+        if (size && !storage->failed)
+            field->value = (Text){storage->at + start, size};
+        start += size;
     }
 }

@@ -138,6 +138,7 @@ TEST(a_route_may_overrule_a_frameworks_defaults) {
         instance_start("ttl = 1m\nignore_cache_control = on\n[route /both]\nttl = 1m\n"
                        "ignore_cache_control = on\nstrip_set_cookie = on");
     assert_cache_status(get(corral, "/"), "detail=set-cookie");
+    assert_has(get(corral, "/both").head, "Set-Cookie");
     assert_lacks(get(corral, "/both").head, "Set-Cookie");
     assert_body(get(corral, "/both"), "2:");
     assert_has(ask(corral, "POST /both", "", "").head, "Set-Cookie");

@@ -45,7 +45,7 @@ TEST(a_key_is_stable_and_holds_the_upstream_and_policy) {
 TEST(credentials_are_known_by_name_and_by_setting) {
     const Config *config = config_with(
         "[cache]\ncredential_headers = X-User\nnot_credential_headers = Idempotency-Key");
-    Text names = TEXT("Cookie Authorization X-API-KEY x-csrf-token SessionId X-Jwt X_User");
+    Text names = TEXT("Cookie Authorization X-API-KEY x-access-token SessionId X-Jwt X_User");
     while (names.size)
         ck_assert(config_names_credential(config, text_cut(&names, ' ')));
     ck_assert(!config_names_credential(config, TEXT("Idempotency-Key")));

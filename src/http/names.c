@@ -1,0 +1,143 @@
+#include "http/names.h"
+
+/* Each list is of words in lower case, separated by spaces. */
+
+/* These count anywhere in a name, as in X-Goog-Authenticated-User-Email or SSL_CLIENT_S_DN. */
+static const char credential_parts[] =
+    "auth token key session jwt secret passw passcode credential signature hmac bearer ticket dpop "
+    "cert mtls spiffe oidc saml shib assertion claim principal identity subject user login email "
+    "member account customer consumer subscri tenant organization organisation orgid workspace "
+    "company merchant partner employee role group scope permission entitlement impersonat behalf "
+    "clientid licen hasura cookie";
+
+/* These are too short or too common for that, and count only between dashes. */
+static const char credential_words[] =
+    "sub uid sid upn eppn sig otp totp org team project owner actor caller sudo remote ssl tls dn "
+    "iap client-id client-verify client-cn client-san act-as acting-as run-as cf-access app-id";
+
+static const char harmless_starts[] = "sec-websocket-key surrogate-key "
+                                      "cloudfront-viewer-tls x-ssl-cipher x-ssl-protocol";
+static const char harmless_ends[] = "user-agent useragent authority";
+
+static const char analytics_parts[] = "analytics amplitude mixpanel posthog segment heap hotjar "
+                                      "fullstory logrocket datadog dynatrace newrelic matomo "
+                                      "telemetry tracking sentry snowplow";
+static const char analytics_words[] = "ga ga4 rum dd nr";
+
+static const char tracing_parts[] = "trace correlation requestid idempoten csrf xsrf antiforgery "
+                                    "requestverification";
+static const char tracing_words[] = "b3 baggage newrelic request-id req-id transaction-id span-id "
+                                    "cf-ray amz-cf-id azure-ref datadog-parent-id request-start";
+
+typedef struct Item {
+    Text text;
+    bool is_word;
+    const struct Item *next;
+} Item;
+
+/* The first two lists, by each item's first two letters, since hits look here for every header. */
+static const Item *credential_index[32][32];
+
+static const Item **credential_slot(const char *at) {
+    return &credential_index[at[0] & 31][at[1] & 31];
+}
+
+__attribute__((constructor)) static void index_credentials(void) {
+    static Item items[(sizeof credential_parts + sizeof credential_words) / 3];
+    Item *item = items;
+    for (int is_word = 0; is_word < 2; is_word++) {
+        for (Text rest = text_of(is_word ? credential_words : credential_parts); rest.size;
+             item++) {
+            Text text = text_cut(&rest, ' ');
+            *item = (Item){text, is_word, *credential_slot(text.at)};
+            *credential_slot(text.at) = item;
+        }
+    }
+}
+
+static bool is_dash_or_end(Text name, size_t at) {
+    return at >= name.size || !(char_is_letter(name.at[at]) || char_is_digit(name.at[at]));
+}
+
+static bool has_part_at(Text name, size_t at, Text part) {
+    return text_like_name(text_first(text_after(name, at), part.size), part);
+}
+
+static bool has_word_at(Text name, size_t at, Text word) {
+    return (!at || is_dash_or_end(name, at - 1)) && is_dash_or_end(name, at + word.size) &&
+           has_part_at(name, at, word);
+}
+
+static bool has_start_at(Text name, size_t at, Text start) {
+    return !at && has_part_at(name, at, start);
+}
+
+static bool has_end_at(Text name, size_t at, Text end) {
+    return at + end.size == name.size && has_part_at(name, at, end);
+}
+
+static bool has_any(Text name, const char *list, bool (*has_at)(Text, size_t, Text)) {
+    for (Text rest = text_of(list); rest.size;) {
+        Text item = text_cut(&rest, ' ');
+        for (size_t at = 0; at + item.size <= name.size; at++)
+            if (char_lower(name.at[at]) == item.at[0] && has_at(name, at, item))
+                return true;
+    }
+    return false;
+}
+
+static bool has_credential_item(Text name) {
+    for (size_t at = 0; at + 2 <= name.size; at++)
+        for (const Item *item = *credential_slot(name.at + at); item; item = item->next)
+            if ((item->is_word ? has_word_at : has_part_at)(name, at, item->text))
+                return true;
+    return false;
+}
+
+/* An analytics service's own API key is a credential like any other. */
+static bool is_analytics_session(Text name) {
+    return text_contains_like(name, TEXT("session")) &&
+           !has_any(name, "auth key token secret", has_part_at) &&
+           (has_any(name, analytics_parts, has_part_at) ||
+            has_any(name, analytics_words, has_word_at));
+}
+
+bool header_is_per_request(Text name) {
+    bool is_tracing =
+        has_any(name, tracing_parts, has_part_at) || has_any(name, tracing_words, has_word_at);
+    return is_tracing
+               ? !has_any(name, "auth session secret user tenant api-key apikey", has_part_at)
+               : is_analytics_session(name);
+}
+
+bool header_is_credential(Text name) {
+    if (text_starts_like(name, TEXT("sec-ch-")) || text_starts_like(name, TEXT("sec-fetch-")))
+        return false;
+    if (text_like(name, TEXT("authorization")))
+        return true;
+    return has_credential_item(name) && !has_any(name, harmless_starts, has_start_at) &&
+           !has_any(name, harmless_ends, has_end_at) && !header_is_per_request(name);
+}
+
+#define ENDING(text) \
+    { text, sizeof(text) - 1 }
+
+bool parameter_may_be_secret(Text name) {
+    static const Text endings[] = {
+        ENDING("key"),           ENDING("token"),  ENDING("auth"),      ENDING("session"),
+        ENDING("jwt"),           ENDING("secret"), ENDING("password"),  ENDING("signature"),
+        ENDING("sig"),           ENDING("sid"),    ENDING("sessionid"), ENDING("session_id"),
+        ENDING("authorization"), ENDING("passwd"), ENDING("pwd"),       ENDING("credential")};
+    for (const Text *ending = endings; ending < endings + COUNT(endings); ending++)
+        if (name.size >= ending->size &&
+            char_lower(name.at[name.size - 1]) == ending->at[ending->size - 1] &&
+            has_part_at(name, name.size - ending->size, *ending))
+            return true;
+    return false;
+}
+
+bool parameter_is_credential(Text name) {
+    return parameter_may_be_secret(name) &&
+           !has_any(name, "page pagination next prev cursor continu sync skip start sort partition",
+                    has_start_at);
+}
