@@ -10,7 +10,6 @@
 
 typedef struct Auth Auth;
 typedef struct AuthWait AuthWait;
-struct AuthConfig;
 
 typedef struct {
     enum { AUTH_PASSED, AUTH_FAILED, AUTH_PENDING } result;
@@ -26,7 +25,7 @@ Auth *auth_new(void);
 bool auth_attach(Auth *auth, Config *config, Buffer *errors);
 /* Finds the mistakes that auth_attach would, and starts nothing. */
 bool auth_check_config(const Config *config, Buffer *errors);
-/* Ends the thread. Call it once the workers have stopped. */
+/* Ends the thread, after which no wait is answered. */
 void auth_stop(Auth *auth);
 
 /* On a worker, for a route with auth. It never blocks or allocates, and takes no lock. */
@@ -41,6 +40,8 @@ AuthVerdict auth_finish(AuthWait *wait);
 void auth_cancel(AuthWait *wait);
 
 /* Names each claim of the request's credential, as share_by would spell it, with a hash of its
- * value. False if the credential does not pass. It may be slow, so it is not for a worker. */
-bool auth_visit_claims(const struct AuthConfig *config, const CacheRequest *request,
+ * value. The request's route needs no auth. False if the credential does not pass, or if its check
+ * has yet to answer, in which case this starts one. Any thread may call it, but it may verify a
+ * signature, which is too slow for a worker. */
+bool auth_visit_claims(const AuthConfig *config, const CacheRequest *request,
                        void (*visit)(Text name, Key value, void *context), void *context);

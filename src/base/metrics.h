@@ -16,6 +16,8 @@
       "Client requests, by route and cache outcome.") \
     X(NOT_STORED, "not_stored_total", "counter", "reason", \
       "Client requests whose response was not stored, by reason.") \
+    X(SAVED, "origin_seconds_saved_total", "counter", "route", \
+      "Origin time that answers from the cache have saved.") \
     X(COALESCED_LOCALLY, "coalesced_local_total", "counter", "", \
       "Requests answered by a fetch that another request on this instance started.") \
     X(COALESCED_BY_FLEET, "coalesced_fleet_total", "counter", "", \
@@ -37,6 +39,12 @@
       "Addresses that are in rotation.") \
     X(BREAKER_OPEN, "upstream_breaker_open", "gauge", "upstream", \
       "1 while the circuit breaker is open.") \
+    X(RATE_LIMIT, "rate_limit", "gauge", "limit, window", \
+      "Requests that max_rate allows in this window.") \
+    X(RATE_REMAINING, "rate_remaining", "gauge", "limit, window", \
+      "Requests that max_rate still allows in this window, for the whole fleet.") \
+    X(RATE_REFUSED, "rate_refused_total", "counter", "", \
+      "Requests not sent because their turn under a rate limit was too far off.") \
     X(REFRESHES_EARLY, "early_refreshes_total", "counter", "", \
       "Refreshes that a hit started before expiry.") \
     X(REFRESHES_TIMED, "timed_refreshes_total", "counter", "", \

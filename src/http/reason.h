@@ -58,19 +58,22 @@
     X(AMBIGUOUS_PATH, "ambiguous-path", "The origin might read the path as another route's.", \
       "Avoid `%2F`, `\\` and `;` around dot segments and route prefixes.") \
     X(AUTH_MISSING, "auth-missing", "The route has `auth`, and the request has no credential.", \
-      "Check the `header` or `cookie` of `[auth]`. For public URLs, use a route without `auth`.") \
+      "Check `credential_headers` and `credential_cookies`. For public URLs, set `auth = off`.") \
     X(AUTH_AMBIGUOUS, "auth-ambiguous", \
-      "The credential came twice, and the origin might read either one.", \
-      "Send one credential, once.") \
+      "The request has two credentials, or one twice, and the origin might read either.", \
+      "Send one. With `check_url`, name the session's cookie in `credential_cookies`.") \
     X(AUTH_MALFORMED, "auth-malformed", "The credential is too long, or is not a signed JWT.", \
       "For opaque tokens and sessions, use `check_url`.") \
+    X(AUTH_UNSUPPORTED, "auth-unsupported", \
+      "The token has `crit` or `cnf`, which ask for checks that corral cannot make.", \
+      "Issue plain bearer tokens.") \
     X(AUTH_NO_KEYS, "auth-no-keys", "The keys at `jwks_url` have not been loaded.", \
       "corral's log names the cause.") \
     X(AUTH_UNKNOWN_KEY, "auth-unknown-key", "No key has the token's key id and algorithm.", \
-      "Check `jwks_url` or `key_file`.") \
+      "Check `jwks_url` or `key_file`, and `algorithm`.") \
     X(AUTH_SIGNATURE, "auth-signature", "The token's signature is wrong.", \
       "If the origin accepts the token, check `secret` or `key_file`.") \
-    X(AUTH_EXPIRED, "auth-expired", "The token's `exp` has passed, or it has none.", \
+    X(AUTH_EXPIRED, "auth-expired", "The token's `exp` has passed.", \
       "The client needs a new token.") \
     X(AUTH_NOT_YET_VALID, "auth-not-yet-valid", "The token's `nbf` is in the future.", \
       "Check the clocks of this host and of the issuer.") \
@@ -104,7 +107,7 @@
     X(OVERLOADED, "overloaded", "A queue was full, or its deadline passed.", \
       "Raise `max_concurrent`, `max_queue`, `queue_timeout` or `max_waiters`.") \
     X(RATE_LIMITED, "rate-limited", \
-      "The upstream's `max_rate` leaves no turn within `queue_timeout`.", \
+      "`max_rate`, or the origin's own rate limit, leaves no turn within `queue_timeout`.", \
       "Wait for `Retry-After`, or raise `max_rate` or the lifetimes.") \
     X(WAIT_TIMEOUT, "wait-timeout", "The fetch outlasted the client's deadline, and goes on.", \
       "Raise `wait_timeout`.") \
