@@ -82,12 +82,18 @@ static void release_authenticators(Auth *auth, const Config *config) {
 
 static void sweep(void *owner) {
     Auth *auth = owner;
+    List unused;
+    list_init(&unused);
     LIST_EACH (link, &auth->attachments) {
-        Attachment *attachment = OWNER_OF(link, Attachment, link);
-        if (attachment->config->holders > 1)
+        const Config *config = OWNER_OF(link, Attachment, link)->config;
+        if (config->holders > 1)
             continue;
         list_remove(link);
-        release_authenticators(auth, attachment->config);
+        list_append(&unused, link);
+        release_authenticators(auth, config);
+    }
+    for (List *link; (link = list_take(&unused));) {
+        Attachment *attachment = OWNER_OF(link, Attachment, link);
         config_release(attachment->config);
         free(attachment);
     }

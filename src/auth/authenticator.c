@@ -6,6 +6,7 @@
 #include "auth/verdicts.h"
 #include "base/metrics.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -158,6 +159,7 @@ static Finding examine_token(const AuthConfig *config, const Credential *credent
 static void judge_token(Inquiry *inquiry, bool may_wait) {
     Authenticator *self = authenticator_of(inquiry);
     json_t *claims;
+    assert(inquiry->share_by);
     Finding finding = examine_token(inquiry->question.config, &inquiry->credential, &claims);
     metric_add(METRIC_AUTH_VERIFICATIONS, 1);
     if (finding.fault != REASON_AUTH_UNKNOWN_KEY && finding.fault != REASON_AUTH_NO_KEYS) {

@@ -31,8 +31,8 @@ static const Setting auth_settings[] = {
          "Tells the check the request's method, host and URL, and keeps its verdict for those "
          "alone."),
     AUTH(credential_headers, TYPE_NAMES, NULL,
-         "Headers that carry the credential. If neither these nor cookies are named, a token is in "
-         "`Authorization`, and a check takes any cookie or one of " USUAL_HEADERS "."),
+         "Headers that carry the credential: usually `Authorization`. See [the "
+         "defaults](../auth.md#where-the-credential-is)."),
     AUTH(credential_cookies, TYPE_LIST, NULL, "Cookies that carry the credential."),
     AUTH(timeout, TYPE_DURATION, "5s", "The deadline of a check, or of a fetch of keys.",
          .least = MILLISECOND, .most = MINUTE),
@@ -120,15 +120,17 @@ static void check_words(Loader *loader, const AuthConfig *auth) {
         loader_error(loader, "credential_headers: name cookies in credential_cookies");
 }
 
+/* A token counts only where the origin reads it, so naming its cookie rules out the header. A check
+ * reads Authorization as the origin does, so it can always be given that. */
 static void choose_carriers(Loader *loader, AuthConfig *auth) {
     bool is_check = auth->check_url.size;
-    if (auth->credential_headers.count || auth->credential_cookies.count) {
-        auth->takes_several = is_check;
-        return;
-    }
-    setting_parse(loader, setting_find(SECTION_AUTH, TEXT("credential_headers")), &auth->section,
-                  is_check ? TEXT(USUAL_HEADERS) : TEXT("Authorization"));
-    if (is_check)
+    bool is_named = auth->credential_headers.count || auth->credential_cookies.count;
+    auth->takes_several = is_check && is_named;
+    if (!auth->credential_headers.count && (is_check || !is_named))
+        setting_parse(loader, setting_find(SECTION_AUTH, TEXT("credential_headers")),
+                      &auth->section,
+                      is_check && !is_named ? TEXT(USUAL_HEADERS) : TEXT("Authorization"));
+    if (is_check && !is_named)
         loader_add_word(loader, &auth->credential_cookies, TEXT("*"));
 }
 
