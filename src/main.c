@@ -1,6 +1,8 @@
 #include "base/version.h"
 #include "cli/commands.h"
+#include "daemon/control.h"
 #include "daemon/daemon.h"
+#include "daemon/preflight.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -11,6 +13,7 @@ enum { EXIT_USAGE = 2, OVERRIDES_MAX = 64, FIRST_SETTING_FLAG = 256 };
 static const char usage[] =
     "Usage: corral [OPTION]...\n"
     "       corral purge|explain|list|tail|advise --help\n"
+    "       corral reload|upgrade PID\n"
     "\n"
     "A caching reverse proxy that sends a slow API one fetch per key.\n"
     "\n"
@@ -61,29 +64,37 @@ static bool read_flags(Flags *flags, int count, char **arguments) {
             flags->action = option;
         }
     }
-    if (optind < count && text_like_any(text_of(arguments[optind]), "reload stop"))
-        fputs("to reload a running corral, send it SIGHUP; to stop it, SIGTERM\n", stderr);
+    if (optind < count && text_like_any(text_of(arguments[optind]), "stop restart"))
+        fputs("to stop a running corral, send it SIGTERM; to restart it, run \"corral upgrade "
+              "PID\"\n",
+              stderr);
     else if (optind < count)
         fprintf(stderr, "unexpected argument \"%s\"; a conf file goes after -c\n",
                 arguments[optind]);
     return optind == count;
 }
 
-static int check(Config *config, bool prints) {
-    Buffer out = {0};
-    if (daemon_check(config) != EXIT_SUCCESS)
-        return EXIT_FAILURE;
-    if (prints)
-        config_print(config, &out);
-    fputs(prints ? buffer_string(&out) : "the configuration is good\n", stdout);
-    buffer_free(&out);
-    return EXIT_SUCCESS;
+static int check(const ConfigSource *source, bool prints) {
+    Buffer text = {0};
+    Config *config = preflight_load(source, &text);
+    fputs(buffer_string(&text), stderr);
+    buffer_clear(&text);
+    bool is_good = config && preflight_check(config);
+    if (is_good && prints)
+        config_print(config, &text);
+    if (is_good)
+        fputs(prints ? buffer_string(&text) : "the configuration is good\n", stdout);
+    buffer_free(&text);
+    config_release(config);
+    return is_good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int count, char **arguments) {
     static Flags flags;
     if (count > 1 && text_like_any(text_of(arguments[1]), "purge explain list tail advise"))
         return command_run(count - 1, arguments + 1);
+    if (count > 1 && text_like_any(text_of(arguments[1]), "reload upgrade"))
+        return control_run(count - 1, arguments + 1);
     if (!read_flags(&flags, count, arguments)) {
         fputs("Run \"corral -h\" for help.\n", stderr);
         return EXIT_USAGE;
@@ -92,11 +103,6 @@ int main(int count, char **arguments) {
         fputs(flags.action == 'h' ? usage : "corral " CORRAL_VERSION "\n", stdout);
         return EXIT_SUCCESS;
     }
-    Buffer errors = {0};
-    Config *config = config_load(&flags.source, &errors);
-    fputs(buffer_string(&errors), stderr);
-    buffer_free(&errors);
-    if (!config)
-        return EXIT_FAILURE;
-    return flags.action ? check(config, flags.action == 'T') : daemon_run(&flags.source, config);
+    return flags.action ? check(&flags.source, flags.action == 'T')
+                        : daemon_run(&flags.source, arguments);
 }

@@ -15,7 +15,8 @@ static const Setting server_settings[] = {
            "have both an ECDSA and an RSA certificate."),
     SERVER(tls_key, TYPE_PATHS, NULL,
            "Their private keys, in the same order. Leave out if each key is in its chain's file."),
-    SERVER(workers, TYPE_COUNT, "0", "Threads that serve clients; 0 for one on each usable CPU.",
+    SERVER(workers, TYPE_COUNT, "0",
+           "Threads that serve clients; 0 for one on each usable CPU, within the cgroup's quota.",
            .flags = NEEDS_RESTART, .most = WORKERS_MAX),
     SERVER(trusted_proxies, TYPE_LIST, NULL,
            "Peers whose `Forwarded` and `X-Forwarded-*` headers are kept: addresses, networks such "
@@ -34,7 +35,11 @@ static const Setting server_settings[] = {
            .least = 1),
     SERVER(stall_timeout, TYPE_DURATION, "60s",
            "How long a client may stall while it sends or reads a body.", .least = 1),
-    SERVER(drain_timeout, TYPE_DURATION, "30s", "How long SIGTERM waits for requests to finish."),
+    SERVER(shutdown_delay, TYPE_DURATION, "0",
+           "How long after SIGTERM new clients are still served while `/readyz` fails, so that a "
+           "balancer can stop sending them."),
+    SERVER(drain_timeout, TYPE_DURATION, "30s",
+           "How long a stopping process waits for open requests to finish."),
     SERVER(access_log, TYPE_PATH, NULL,
            "A file for one line per request, or `-` for standard output."),
     SERVER(access_log_format, TYPE_CHOICE, "json", "The format of those lines.",
@@ -59,7 +64,9 @@ const SectionInfo admin_section = {"admin", NULL, offsetof(Config, admin), admin
 
 #define CACHE(...) SETTING(CacheConfig, __VA_ARGS__)
 static const Setting cache_settings[] = {
-    CACHE(memory, TYPE_SIZE, "256MB", "Memory for entries and for bodies on their way.",
+    CACHE(memory, TYPE_SIZE, "256MB",
+          "Memory for entries and for bodies on their way. The default is at most half of the "
+          "cgroup's limit.",
           .least = MEGABYTE),
     CACHE(max_object, TYPE_SIZE, "16MB", "Larger responses stream through and are not stored.",
           .least = 1, .most = 256 * MEGABYTE),
@@ -105,7 +112,14 @@ bool server_trusts(const ServerConfig *server, Ip peer) {
     return false;
 }
 
+static bool is_default(SectionKind kind, const Section *section, const char *name) {
+    return !section->lines[setting_find(kind, text_of(name)) - section_info[kind]->settings];
+}
+
 void server_config_finish(Loader *loader, ServerConfig *server) {
+    CacheConfig *cache = &loader->config->cache;
+    cache->has_default_memory = is_default(SECTION_CACHE, &cache->section, "memory");
+    server->has_default_listen = is_default(SECTION_SERVER, &server->section, "listen");
     check_tls(loader, server);
     loader_point_at(loader, SECTION_SERVER, &server->section, "listen");
     if (!server->listen.count && !server->listen_tls.count)

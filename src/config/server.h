@@ -14,6 +14,7 @@ typedef struct {
     Text access_log;
     int64_t access_log_format;
 
+    bool has_default_listen;
     Network *trusted; /* one for each of trusted_proxies */
 } ServerConfig;
 
@@ -34,4 +35,6 @@ typedef struct {
     Time snapshot_interval;
     int64_t warm_rate;
     bool ready_after_warm;
+
+    bool has_default_memory;
 } CacheConfig;

@@ -3,8 +3,5 @@
 
 #include "config/config.h"
 
-/* Both take over `config`, which came from `source`, and return the exit status. */
-int daemon_run(const ConfigSource *source, Config *config);
-/* Checks what only a start would otherwise find, such as certificates. It binds and writes nothing.
- */
-int daemon_check(Config *config);
+/* `arguments` are the command line, which a handover runs again. Returns the exit status. */
+int daemon_run(const ConfigSource *source, char **arguments);

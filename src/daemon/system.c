@@ -2,7 +2,6 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
-#include "base/thread.h"
 
 #include <malloc.h>
 #include <sched.h>
@@ -45,24 +44,14 @@ size_t system_resident_bytes(void) {
     return (size_t)(MAX(0, resident - of_files) * sysconf(_SC_PAGESIZE));
 }
 
-/* The file holds "QUOTA PERIOD", or "max PERIOD". */
-static size_t cpu_quota(void) {
-    Buffer file = {0};
-    int64_t quota;
-    int64_t period;
-    buffer_add_file(&file, "/sys/fs/cgroup/cpu.max", 64);
-    Text rest = text_trim(buffer_text(&file));
-    bool is_limited =
-        text_to_number(text_cut(&rest, ' '), &quota) && text_to_number(rest, &period) && period;
-    buffer_free(&file);
-    return is_limited ? (size_t)((quota - 1) / period + 1) : SIZE_MAX;
-}
-
 size_t system_cpu_count(void) {
     cpu_set_t cpus;
-    size_t count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
-    size_t quota = cpu_quota();
-    return MAX(1, MIN(MIN(count, quota), WORKERS_MAX));
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
+}
+
+Loop *system_start_loop(const char *name) {
+    Loop *loop = loop_new();
+    return loop && loop_start(loop, name) ? loop : NULL;
 }
 
 void system_notify(const char *state) {

@@ -84,3 +84,51 @@ bool listener_open(const Address *address, int *fds, size_t count) {
     }
     return true;
 }
+
+static int option_of(int fd, int name) {
+    int value = 0;
+    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+bool listener_adopt(int fd, Address *address) {
+    *address = (Address){.size = sizeof address->storage};
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 && option_of(fd, SO_ACCEPTCONN) &&
+           option_of(fd, SO_TYPE) == SOCK_STREAM && fcntl(fd, F_SETFL, O_NONBLOCK) == 0 &&
+           getsockname(fd, (struct sockaddr *)&address->storage, &address->size) == 0;
+}
+
+/* It lies at the same place in both families. */
+static int port_of(const Address *address) {
+    return ntohs(((const struct sockaddr_in *)&address->storage)->sin_port);
+}
+
+static bool is_unix_address(const Address *address) {
+    return address->storage.ss_family == AF_UNIX;
+}
+
+bool listener_has_port_of(const Address *bound, const Address *address) {
+    if (is_unix_address(bound) != is_unix_address(address))
+        return false;
+    return is_unix_address(bound) ? strcmp(path_of(bound), path_of(address)) == 0
+                                  : port_of(bound) == port_of(address);
+}
+
+bool listener_is_at(const Address *bound, const Address *address) {
+    Ip first = address_ip(bound);
+    Ip second = address_ip(address);
+    return listener_has_port_of(bound, address) && IN6_ARE_ADDR_EQUAL(&first, &second);
+}
+
+void listener_add_name(Buffer *out, const Address *address) {
+    char storage[IP_TEXT_SIZE];
+    Ip bound = address_ip(address);
+    Text ip = IN6_IS_ADDR_UNSPECIFIED(&bound) ? TEXT("::") : ip_print(bound, storage);
+    if (is_unix_address(address))
+        buffer_format(out, "unix:%s", path_of(address));
+    else if (address->storage.ss_family == AF_INET)
+        buffer_format(out, "%.*s:%d", TEXT_ARGS(ip), port_of(address));
+    else
+        buffer_format(out, "[%.*s]:%d", TEXT_ARGS(ip), port_of(address));
+}

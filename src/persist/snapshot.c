@@ -80,7 +80,14 @@ static void write_all(Writer *writer, Moment moment, Position position) {
     buffer_free(pending);
 }
 
-SnapshotResult snapshot_send(Cache *cache, FILE *stream, Moment moment) {
+/* Both processes read the same steady clock, so it stands in for the wall clock. */
+static Moment steady_moment(void) {
+    Time now = clock_now();
+    return (Moment){now, now};
+}
+
+SnapshotResult snapshot_send(Cache *cache, FILE *stream) {
+    Moment moment = steady_moment();
     Position position = ledger_position(cache->ledger);
     Writer writer = {.cache = cache, .file = stream, .now = moment.now};
     write_all(&writer, moment, position);
@@ -192,9 +199,10 @@ SnapshotResult snapshot_load(Cache *cache, const char *path, Moment moment) {
     return result;
 }
 
-SnapshotResult snapshot_receive(Cache *cache, FILE *stream, Moment moment) {
+SnapshotResult snapshot_receive(Cache *cache, FILE *stream) {
     Reader reader = {.file = stream, .left = SIZE_MAX};
-    SnapshotResult result = read_all(&reader, cache, moment);
+    ungetc(getc(stream), stream); /* the moment must not be before the sender's */
+    SnapshotResult result = read_all(&reader, cache, steady_moment());
     buffer_free(&reader.bytes);
     return result;
 }

@@ -30,5 +30,5 @@ SnapshotResult snapshot_load(Cache *cache, const char *path, Moment moment);
 
 /* The same format from one process to another, with every entry. Each purge that the receiving
  * cache has ever had applies to what it receives. */
-SnapshotResult snapshot_send(Cache *cache, FILE *stream, Moment moment);
-SnapshotResult snapshot_receive(Cache *cache, FILE *stream, Moment moment);
+SnapshotResult snapshot_send(Cache *cache, FILE *stream);
+SnapshotResult snapshot_receive(Cache *cache, FILE *stream);

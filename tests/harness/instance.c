@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <libgen.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 static Instance *started[64];
@@ -39,9 +40,10 @@ void instance_resume(Instance *instance) {
     int starts = count_of(instance_log(instance), " is ready");
     instance->pid = spawn(
         format("%s.log", instance->name),
-        format("%s\nexec %s -c %s.conf --workers 2 --listen %d --admin %d --upstream %s %s",
+        format("%s\nexec %s -c %s.conf %s --listen %d --admin %d --upstream %s %s",
                instance->prelude ? instance->prelude : "", instance->binary, instance->name,
-               instance->port, instance->admin, instance->upstream,
+               strstr(instance->conf, "workers =") ? "" : "--workers 2", instance->port,
+               instance->admin, instance->upstream,
                instance->redis && *instance->redis ? format("--redis '%s'", instance->redis) : ""));
     AWAIT(has_started(instance, starts));
 }
@@ -107,10 +109,31 @@ static int count_reloads(const Instance *instance) {
     return count_of(log, ": reloaded") + count_of(log, "reload is refused");
 }
 
-void instance_reload(Instance *instance, const char *conf) {
-    int before = count_reloads(instance);
+void instance_set_conf(Instance *instance, const char *conf) {
     instance->conf = conf;
     write_conf(instance);
+}
+
+pid_t instance_hand_over(Instance *instance) {
+    static const char success[] = "handed over to process ";
+    size_t start = strlen(instance_log(instance));
+    const char *log;
+    pid_t old = instance->pid;
+    /* The new process becomes this one's child when the old one ends. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    kill(old, SIGUSR2);
+    AWAIT(
+        (log = instance_log(instance) + start,
+         (strstr(log, success) && strstr(log, " is ready")) || strstr(log, "handover is refused")));
+    if (!strstr(log, success))
+        return 0;
+    instance->pid = (pid_t)strtol(strstr(log, success) + strlen(success), NULL, 10);
+    return old;
+}
+
+void instance_reload(Instance *instance, const char *conf) {
+    int before = count_reloads(instance);
+    instance_set_conf(instance, conf);
     kill(instance->pid, SIGHUP);
     AWAIT(count_reloads(instance) > before);
 }

@@ -37,6 +37,11 @@ void instance_kill(Instance *instance);
 void instances_stop_all(void);
 /* Returns once it has taken or refused the conf. */
 void instance_reload(Instance *instance, const char *conf);
+/* Sends SIGUSR2, and returns once it has handed over or refused to. After a handover `pid` is the
+ * new process, and the result is the old one, which the test must reap; after a refusal it is 0. */
+pid_t instance_hand_over(Instance *instance);
+/* Changes the conf file, and tells nobody. */
+void instance_set_conf(Instance *instance, const char *conf);
 char *instance_log(const Instance *instance);
 int instance_descriptors(const Instance *instance);
 /* A line of /proc/PID/status, such as VmRSS, in bytes. */

@@ -135,7 +135,7 @@ int reap(pid_t pid, int signal) {
     int status = 0;
     REQUIRE(pid > 0, "it is not running");
     kill(pid, signal);
-    waitpid(pid, &status, 0);
+    REQUIRE(waitpid(pid, &status, 0) == pid, "process %d is not a child of this one", pid);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 

@@ -140,6 +140,31 @@ TEST(a_url_with_a_secret_stays_out_of_the_snapshot) {
     assert_body(get(corral, "/a?page=1"), "2:");
 }
 
+TEST(shutdown_delay_fails_readiness_and_goes_on_serving) {
+    Instance *corral = instance_start("[server]\nshutdown_delay = 1h");
+    kill(corral->pid, SIGTERM);
+    AWAIT(admin(corral, "/readyz", NULL).status == 503);
+    assert_body(get(corral, "/"), "1:");
+    assert_status(admin(corral, "/healthz", NULL), 200);
+    ck_assert_int_eq(reap(corral->pid, SIGTERM), 1);
+    corral->pid = 0;
+}
+
+TEST(the_reload_command_reports_what_the_instance_made_of_its_conf) {
+    Instance *corral = instance_start("");
+    instance_set_conf(corral, "[server]\naccess_log = missing/access");
+    Run refused = run("%s reload %d", binary_path(), corral->pid);
+    ck_assert_int_eq(refused.status, 1);
+    assert_has(refused.output, "missing/access: No such file");
+    instance_set_conf(corral, "[cache]\nsnapshot = snapshot");
+    Run taken = run("%s reload %d", binary_path(), corral->pid);
+    ck_assert_int_eq(taken.status, 0);
+    ck_assert_str_eq(taken.output,
+                     "these settings change only at a restart: [cache] snapshot\nreloaded\n");
+    assert_has(run("%s reload %d", binary_path(), getpid()).output, "is not a running corral");
+    ck_assert_int_eq(run("%s reload", binary_path()).status, 2);
+}
+
 TEST(a_second_sigterm_exits_at_once) {
     Instance *corral = instance_start("[server]\ndrain_timeout = 1h");
     herd_gather(ALONE(corral), 1, "/", "");
