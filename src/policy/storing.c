@@ -109,21 +109,30 @@ static Reason find_refusal(Draft *draft, Buffer *vary) {
     return REASON_NONE;
 }
 
+/* An origin that never sees a cookie sets a new one, which would replace the client's session. */
+static bool sets_unseen_cookie(const Route *route, const Field *field) {
+    Text rest = field->value;
+    Text pair = text_cut(&rest, ';');
+    Text cookie;
+    return field->id == FIELD_SET_COOKIE &&
+           (words_match_header(&route->remove_request_headers, TEXT("cookie")) ||
+            words_match_header(&route->set_request_header, TEXT("cookie")) ||
+            !route_next_cookie(route, &pair, &cookie));
+}
+
 /* PART_COUNT for a field that is dropped. */
 static Part part_for(const Draft *draft, const Field *field, bool is_stored) {
     const Route *route = draft->route;
-    if (is_stored && field_is_in(field, FIELD_BIT(AGE) | FIELD_BIT(TRAILER)))
+    if (is_stored && (field_is_in(field, FIELD_BIT(AGE) | FIELD_BIT(TRAILER)) ||
+                      sets_unseen_cookie(route, field)))
         return PART_COUNT;
-    if (!route->pass_tags && (field_is_in(field, FIELD_BIT(SURROGATE_KEY) | FIELD_BIT(CACHE_TAG)) ||
-                              words_match_header(&route->tag_headers, field->name)))
-        return PART_HIDDEN;
-    if (words_match_header(&route->remove_response_headers, field->name) ||
+    bool lists_tags = field_is_in(field, FIELD_BIT(SURROGATE_KEY) | FIELD_BIT(CACHE_TAG)) ||
+                      words_match_header(&route->tag_headers, field->name);
+    bool is_of_use = lists_tags || (field->id != FIELD_OTHER && field->id != FIELD_SET_COOKIE);
+    if ((lists_tags && !route->pass_tags) ||
+        words_match_header(&route->remove_response_headers, field->name) ||
         words_match_header(&route->set_response_header, field->name))
-        return (field->id == FIELD_OTHER &&
-                !words_match_header(&route->tag_headers, field->name)) ||
-                       field->id == FIELD_SET_COOKIE
-                   ? PART_COUNT
-                   : PART_HIDDEN;
+        return is_of_use ? PART_HIDDEN : PART_COUNT;
     if (field_is_in(field, coding_fields))
         return PART_CODING;
     return field_is_in(field, FIELD_BIT(CONTENT_TYPE) | FIELD_BIT(CONTENT_LANGUAGE)) ? PART_CONTENT

@@ -34,6 +34,10 @@ static void check_ask(Request *http) {
     cache_request_make_key(&request);
     cache_request_variant_key(&request, TEXT("accept-language,cookie,x-a"));
     graphql_allows_caching(&request.http);
+    CacheRequest *refresh = cache_request_for_refresh(&request);
+    cache_request_make_key(refresh);
+    assert(key_equal(refresh->key, request.key));
+    cache_request_release(refresh);
     FIELDS_EACH (field, &request.http.fields)
         block_add(&out, field->name, field->value);
     assert(block_is_valid(buffer_text(&out)));

@@ -144,6 +144,88 @@ TEST(a_route_may_overrule_a_frameworks_defaults) {
     assert_has(ask(corral, "POST /both", "", "").head, "Set-Cookie");
 }
 
+TEST(strip_set_cookie_leaves_a_login_alone_and_replaces_no_session) {
+    origin_answers(.status = 302, .headers = "Cache-Control: no-store\r\nSet-Cookie: id=1\r\n");
+    Instance *corral = instance_start("[defaults]\nstrip_set_cookie = on\n"
+                                      "[route /blind]\nremove_request_headers = Cookie");
+    ck_assert_str_eq(header(get(corral, "/login"), "Set-Cookie"), "id=1");
+    origin_answers(.headers = CACHEABLE "Set-Cookie: id=stranger\r\n");
+    assert_lacks(get_with(corral, "/blind", "Cookie: id=1\r\n").head, "Set-Cookie");
+}
+
+TEST(a_range_of_items_goes_to_the_origin) {
+    Instance *corral = instance_start("ttl = 1m");
+    get(corral, "/");
+    assert_body(get_with(corral, "/", "Range: items=10-19\r\n"), "2:");
+    ck_assert_str_eq(header(origin_saw(), "Range"), "items=10-19");
+    assert_body(get(corral, "/"), "1:");
+}
+
+static bool weaken_etag_for_gzip(Exchange *exchange, Reply *reply) {
+    reply->is_gzip = strstr(header(exchange->request, "Accept-Encoding"), "gzip");
+    reply->headers = reply->is_gzip ? CACHEABLE "ETag: W/\"v1\"\r\n" : CACHEABLE "ETag: \"v1\"\r\n";
+    return true;
+}
+
+TEST(a_plain_client_gets_the_plain_bodys_own_etag) {
+    origin_answers(.script = weaken_etag_for_gzip, .body = "text");
+    Instance *corral = instance_start("");
+    ck_assert_str_eq(header(get_with(corral, "/", GZIP), "Vary"), "Accept-Encoding");
+    assert_cache_status(get_with(corral, "/", GZIP), "hit");
+    for (int i = 0; i < 2; i++)
+        ck_assert_str_eq(header(get(corral, "/"), "ETag"), "\"v1\"");
+    assert_cache_status(get_with(corral, "/", GZIP), "hit");
+    assert_fetches(2);
+}
+
+TEST(links_to_the_origin_come_back_through_corral) {
+    const char *links =
+        "<%s/a?page=2,3>; rel=next; title=\"</v1/x>\", <https://other.test/v1/>, <%s/b>, <";
+    const char *origin = format("http://127.0.0.1:%d/v1", origin_port());
+    origin_answers(.headers = format(CACHEABLE "Link: %s\r\n", format(links, origin, "/v1")));
+    Instance *corral = start_below_v1("[route GET /api/]\nstrip_prefix = on");
+    for (int i = 0; i < 2; i++)
+        ck_assert_str_eq(header(get(corral, "/api/a"), "Link"), format(links, "/api", "/api"));
+}
+
+TEST(a_slow_clock_at_the_origin_is_logged_once_and_stops_nothing) {
+    origin_answers(.headers = CACHEABLE "Date: Tue, 01 Jan 2019 00:00:00 GMT\r\n");
+    Instance *corral = instance_start("");
+    get(corral, "/a");
+    get(corral, "/b");
+    assert_cache_status(get(corral, "/a"), "hit");
+    ck_assert_int_eq(count_of(instance_log(corral), "behind ours"), 1);
+}
+
+TEST(a_write_purges_its_routes_list_on_every_instance) {
+    Instance **fleet =
+        fleet_of(2, "[defaults]\nttl = 1m\n[route GET /p/{id}/reviews]\ntags = p-{id}\n"
+                    "[route PUT /p/{id}]\non_write_purge = /p?*, p-{id}");
+    static const char *const urls[] = {"/p?page=2", "/p/7/reviews", "/p/8/reviews"};
+    for (int i = 0; i < 6; i++)
+        assert_body(get(fleet[i / 3], urls[i % 3]), format("%d:", i % 3 + 1));
+    assert_lacks(get(fleet[1], urls[1]).head, "p-7");
+    ask(fleet[0], "PUT /p/7", "", "");
+    AWAIT(metric(fleet[1], "purges_total") == metric(fleet[0], "purges_total"));
+    assert_body(get(fleet[1], urls[0]), "5:");
+    assert_body(get(fleet[1], urls[1]), "6:");
+    assert_body(get(fleet[1], urls[2]), "3:");
+}
+
+TEST_EACH(tags_may_come_in_any_header_and_be_passed_on, 2) {
+    origin_answers(.headers = CACHEABLE "xkey: a b\r\nSurrogate-Key: c\r\nCorral-Tags: d\r\n");
+    Instance *corral = instance_start(format("tag_headers = XKey\npass_tags = %d", which));
+    get(corral, "/");
+    purge_everywhere(corral, NULL, "{\"tags\": [\"d\"]}");
+    Message hit = get(corral, "/");
+    assert_body(hit, "1:");
+    ck_assert_str_eq(header(hit, "xkey"), which ? "a b" : "");
+    ck_assert_str_eq(header(hit, "Surrogate-Key"), which ? "c" : "");
+    assert_lacks(hit.head, "Corral-Tags");
+    purge_everywhere(corral, NULL, "{\"tags\": [\"b\"]}");
+    assert_body(get(corral, "/"), "2:");
+}
+
 TEST(not_found_has_a_lifetime_of_its_own) {
     origin_answers(.status = 404);
     Instance *corral = instance_start("ttl = 1m\n[route /kept]\nnot_found_ttl = 1m");
@@ -264,6 +346,8 @@ TEST(the_catalogue_conf_shares_pages_and_keeps_carts_apart) {
     assert_body(get_with(corral, "/products/1", "Cookie: id=ann\r\n"), "2:");
     assert_body(get_with(corral, "/cart", "Cookie: id=ann\r\n"), "3:id=ann");
     assert_body(get_with(corral, "/cart", "Cookie: id=bob\r\n"), "4:id=bob");
+    assert_body(ask(corral, "PUT /products/1", "Authorization: ann\r\n", ""), "5:ann");
+    assert_cache_status(get(corral, "/products/1"), "miss");
 }
 
 TEST(the_per_user_conf_gives_each_token_its_own_entries) {

@@ -152,3 +152,64 @@ TEST(requests_that_mean_something_else_bypass_the_cache) {
     assert_body(get_with(corral, "/", "X-Original-URL: /admin\r\n"), "4:");
     assert_body(get_with(corral, "/", "Cache-Control: no-cache\r\n"), "1:");
 }
+
+TEST_EACH(a_user_named_by_a_gateway_keeps_their_answer, 3) {
+    const char *name = (const char *[]){"X-User-Id", "Remote-User", "Client-Cert"}[which];
+    Instance *corral = instance_start("ttl = 1m");
+    assert_body(get_with(corral, "/", format("%s: ann\r\n", name)), "1:");
+    assert_body(get_with(corral, "/", format("%s: bob\r\n", name)), "2:");
+    assert_body(get_with(corral, "/", "X-CSRF-Token: a\r\nIdempotency-Key: a\r\n"), "3:");
+    assert_body(get(corral, "/"), "3:");
+}
+
+static bool allow_its_origin(Exchange *exchange, Reply *reply) {
+    const char *site = header(exchange->request, "Origin");
+    reply->headers =
+        *site ? format(CACHEABLE "Access-Control-Allow-Origin: %s\r\n", site) : CACHEABLE;
+    return true;
+}
+
+TEST(each_site_gets_the_cors_header_that_the_origin_would_give_it) {
+    origin_answers(.script = allow_its_origin);
+    Instance *corral = instance_start("");
+    for (int i = 0; i < 6; i++) {
+        const char *site = (const char *[]){"", "https://a.test", "https://b.test"}[i % 3];
+        Message answer = get_with(corral, "/", *site ? format("Origin: %s\r\n", site) : "");
+        ck_assert_str_eq(header(answer, "Access-Control-Allow-Origin"), site);
+    }
+    assert_fetches(3);
+}
+
+TEST(preflights_are_cached_by_what_they_ask) {
+    static const char *const preflights[] = {
+        "Origin: a\r\nAccess-Control-Request-Method: PUT\r\n",
+        "Origin: b\r\nAccess-Control-Request-Method: PUT\r\n",
+        "Origin: a\r\nAccess-Control-Request-Method: DELETE\r\n",
+        "Origin: a\r\nAccess-Control-Request-Method: PUT\r\nAccess-Control-Request-Headers: x\r\n"};
+    Instance *corral = instance_start("ttl = 1m\nmethods = GET, OPTIONS");
+    for (int i = 0; i < 8; i++)
+        assert_body(ask(corral, "OPTIONS /", preflights[i % 4], NULL), format("%d:", i % 4 + 1));
+    assert_has(origin_saw().head, "OPTIONS / ");
+    assert_body(get_with(corral, "/", "Origin: a\r\n"), "5:");
+}
+
+TEST(no_hit_bears_the_first_clients_request_id) {
+    origin_answers(.headers = CACHEABLE "X-Request-Id: first-id\r\nX-Correlation-Id: 1\r\n"
+                                        "X-Debug: id=first-id\r\nX-Frame-Options: SAMEORIGIN\r\n");
+    Instance *corral = instance_start("");
+    Message first = get_with(corral, "/", "X-Request-Id: first-id\r\nX-Trace-Id: SAMEORIGIN\r\n");
+    ck_assert_int_eq(count_of(first.head, "first-id"), 2);
+    Message hit = get(corral, "/");
+    assert_body(hit, "1:");
+    assert_lacks(hit.head, "first-id");
+    assert_lacks(hit.head, "X-Correlation-Id");
+    assert_has(hit.head, "X-Frame-Options");
+}
+
+TEST(keep_cookies_hides_the_rest_from_the_origin_and_the_cache) {
+    Instance *corral = instance_start("ttl = 1m\nkeep_cookies = id\nkey_cookies = id");
+    assert_body(get_with(corral, "/", "Cookie: _ga=1; id=ann; b=2\r\n"), "1:id=ann");
+    assert_body(get_with(corral, "/", "Cookie: id=ann; _ga=2\r\n"), "1:id=ann");
+    assert_body(get_with(corral, "/", "Cookie: _ga=3\r\n"), "2:");
+    assert_body(get(corral, "/"), "2:");
+}

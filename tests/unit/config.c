@@ -46,6 +46,23 @@ TEST(each_mistake_is_named_with_its_line) {
          "x.conf:4: there is no [auth shap]; did"},
         {"[route /]\nauth = shop\n[auth shop]\nsecret = s", "x.conf:4: auth needs share_by"},
         {"[route /]\nshare_by = sub", "x.conf:4: share_by has no use without auth"},
+        {"[route /a/{id}]\n[route /a/{name}/]",
+         "x.conf:4: [route /a/{name}/] ties with [route /a/{id}] on line 3"},
+        {"[route GET /a]\n[route PUT, HEAD /a]", "x.conf:4: [route PUT,HEAD /a] ties with"},
+        {"[route /a/{id}.json]", "x.conf:3: a placeholder is a whole segment"},
+        {"[route /a/{id}/{id}]", "x.conf:3: two placeholders"},
+        {"[route GTE /a]", "x.conf:3: \"GTE\" is not a method"},
+        {"[route /a/{id}]\ntags = a-{name}",
+         "x.conf:4: tags: [route /a/{id}] has no placeholder {name}"},
+        {"[defaults]\non_write_purge = /a/{id}",
+         "x.conf:4: on_write_purge: [defaults] has no path"},
+        {"[route /a/{id}]\non_write_purge = /a/{id",
+         "x.conf:4: on_write_purge: a \"{\" is never closed"},
+        {"[route /]\non_write_purge = /a/*/b", "x.conf:4: on_write_purge: \"*\" may only end"},
+        {"[route /]\nstatus_ttl = 302:1m", "x.conf:4: status_ttl: expected items such as"},
+        {"[route /]\nstatus_ttl = 403=1m", "x.conf:4: status_ttl: a 403 answers one request"},
+        {"[defaults]\nmax_ttl = 1s\n[route /]\nmin_ttl = 1m", "x.conf:6: min_ttl is longer"},
+        {"[default]", "x.conf:3: unknown section [default]; did you mean [defaults]?"},
         {"[route /]\nmethods = GET, DELETE", "x.conf:4: methods: only"},
         {"[route /]\nttl = \u201c1m\u201d", "x.conf:4: the value has typographic quotes"},
         {"\033[32m# a comment", "x.conf:3: the line has a terminal's colour codes"},
@@ -86,21 +103,28 @@ TEST(redis_urls_give_their_parts) {
     assert_text(redis->prefix, "shop");
 }
 
-TEST(any_path_gets_the_route_with_the_longest_prefix) {
-    static const char *const parts[] = {"a", "b", "a/", "b/"};
-    for (int round = 0; round < 50; round++) {
-        const char *conf = "";
-        for (int i = 0; i < 12; i++)
-            conf = format("%s[route /%s]\n", conf, random_text(parts, COUNT(parts), 4));
-        const Config *config = config_with(conf);
-        for (int i = 0; i < 50; i++) {
-            Text path = text_of(format("/%s", random_text(parts, COUNT(parts), 6)));
-            size_t longest = 0;
-            for (size_t j = 0; j < config->route_count; j++)
-                if (text_starts(path, config->routes[j]->prefix))
-                    longest = MAX(longest, config->routes[j]->prefix.size);
-            Text found = config_route(config, TEXT("any"), path)->prefix;
-            ck_assert(text_equal(found, text_first(path, longest)));
-        }
-    }
+TEST(a_mistake_in_defaults_is_named_once) {
+    const char *errors = printed_or_errors(
+        "[upstream a]\nurl = http://a\n[defaults]\nupstream = b\n[route /a]\n[route /b]");
+    ck_assert_int_eq(count_of(errors, "x.conf:4: there is no [upstream b]"), 1);
+}
+
+TEST(routes_inherit_what_they_do_not_set_and_the_printed_conf_says_so) {
+    const char *conf = "[upstream a]\nurl = http://a\n"
+                       "[route get , put Shop.test/a/{id}/*]\nttl = 5s\ndrop_query = off\n"
+                       "on_write_purge = /b?ids=1,2, /c?*,d\n[route /b{$}]\nkeep_query = off\n"
+                       "[defaults]\nttl = 1m\ndrop_query = utm_*\nkeep_warm = /\n";
+    const char *printed = printed_or_errors(conf);
+    const char *first = strstr(printed, "[route /b{$}]");
+    const char *second = strstr(printed, "[route GET,PUT shop.test/a/{id}/*]");
+    assert_has(printed, "[defaults]\nttl = 1m\ndrop_query = utm_*\nkeep_warm = /\n\n");
+    assert_has(first, "ttl = 1m  # from [defaults]\n");
+    assert_has(first, "drop_query = utm_*  # from [defaults]\nkeep_query = off\n");
+    assert_lacks(first, "keep_warm");
+    assert_has(second, "\nttl = 5s\n");
+    assert_has(second, "on_write_purge = /b?ids=1,2, /c?*, d\n");
+    assert_lacks(second, "from [defaults]");
+    const Config *config = config_with(format("[route /]\n%s", strstr(printed, "[defaults]")));
+    ck_assert(config->defaults->ttl == MINUTE && config->routes[1]->keep_query.count == 1);
+    ck_assert(!config->routes[2]->drop_query.count && config->routes[2]->on_write_purge.count == 3);
 }

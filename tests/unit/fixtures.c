@@ -20,10 +20,16 @@ Fields fields_of(const char *block) {
     return fields;
 }
 
-CacheRequest *request_of(const Config *config, const char *url, const char *block) {
-    CacheRequest *request = cache_request_for_url(config, text_of(url), TEXT(""), text_of(block));
+CacheRequest *call_of(const Config *config, const char *method, const char *url, const char *block,
+                      const char *body) {
+    CacheRequest *request = cache_request_for_call(config, text_of(method), text_of(url), TEXT(""),
+                                                   text_of(block), text_of(body));
     REQUIRE(request, "%s is no URL", url);
     return kept(request);
+}
+
+CacheRequest *request_of(const Config *config, const char *url, const char *block) {
+    return call_of(config, "GET", url, block, "");
 }
 
 static Verdict judge_unkept(const CacheRequest *request, int status, const char *block,

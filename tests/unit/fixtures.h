@@ -1,5 +1,5 @@
-/* Configs, asks and entries from text, at whatever time a test chooses. They are never freed, and
- * stay in a leak checker's sight. */
+/* Configs, requests and entries from text, at whatever time a test chooses. They are never freed,
+ * and stay in a leak checker's sight. */
 #pragma once
 
 #include "cache/cache.h"
@@ -16,10 +16,12 @@
 Config *config_with(const char *route);
 Fields fields_of(const char *block);
 CacheRequest *request_of(const Config *config, const char *url, const char *block);
-/* The origin's answer to `ask`, at NOW and WALL and after `delay`. */
+CacheRequest *call_of(const Config *config, const char *method, const char *url, const char *block,
+                      const char *body);
+/* The origin's answer to `request`, at NOW and WALL and after `delay`. */
 Verdict judge(const CacheRequest *request, int status, const char *block, Time delay);
 Cache *cache_of(size_t limit);
-/* Stores a 200 for `ask`. The entry lasts only as long as the cache holds it. */
+/* Stores a 200 for `request`. The entry lasts only as long as the cache holds it. */
 Entry *put(Cache *cache, const CacheRequest *request, const char *block, size_t body_size);
 Use use_at(Cache *cache, const CacheRequest *request, Time now);
 void purge_now(Cache *cache, PurgeKind kind, const char *name, bool is_soft);

@@ -42,6 +42,27 @@ TEST(lifetimes_follow_rfc_9111) {
         {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: private\r\n", "private"},
         {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: max-age=9, &\r\n", "60"},
         {"", 200, DATE "Last-Modified: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "no-lifetime"},
+        {"", 200, CONTROL("max-age=60") "Date: Sun, 09 Sep 2001 01:44:40 GMT\r\n", "60"},
+        {"", 200,
+         "Date: Sun, 09 Sep 2001 01:44:40 GMT\r\nExpires: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "20"},
+        {"", 200, CONTROL("max-age=60") "Surrogate-Control: no-store\r\n", "no-store"},
+        {"", 200, CONTROL("no-cache, s-maxage=5") "Surrogate-Control: max-age=9+30\r\n", "9"},
+        {"", 200, CONTROL("private") "Surrogate-Control: max-age=9\r\n", "private"},
+        {"", 200,
+         CONTROL("max-age=60") "Surrogate-Control: no-store;other, content=\"ESI/1.0\"\r\n", "60"},
+        {"", 200, "CDN-Cache-Control: max-age=7\r\nSurrogate-Control: no-store\r\n", "7"},
+        {"ttl = 1m", 200, "CDN-Cache-Control: public\r\nSurrogate-Control: max-age=9\r\n", "9"},
+        {"max_ttl = 10s", 200, CONTROL("max-age=600") "Age: 100\r\n", "10"},
+        {"max_ttl = 10s", 200, CONTROL("max-age=5"), "5"},
+        {"min_ttl = 10s", 200, CONTROL("max-age=60"), "60"},
+        {"min_ttl = 10s", 200, CONTROL("no-cache"), "10"},
+        {"min_ttl = 10s", 200, "", "10"},
+        {"min_ttl = 10s", 500, CONTROL("max-age=0"), "no-cache"},
+        {"min_ttl = 10s", 200, CONTROL("private, max-age=0"), "private"},
+        {"min_ttl = 10s", 200, CONTROL("no-store"), "no-store"},
+        {"status_ttl = 302=10s, 204=0s", 302, "", "10"},
+        {"status_ttl = 302=10s", 302, CONTROL("max-age=5"), "5"},
+        {"status_ttl = 404=0s\nnot_found_ttl = 1m", 404, "", "status"},
         {"heuristic = on", 200, DATE "Last-Modified: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "10"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
@@ -68,6 +89,18 @@ TEST(no_mix_of_directives_outweighs_a_prohibition_or_lengthens_a_lifetime) {
         ck_assert_int_eq(entry->born, NOW - age * SECOND - delay);
         ck_assert_int_le(entry->expires - entry->born, 60 * SECOND);
     }
+}
+
+TEST(a_credential_is_refused_for_its_true_reason) {
+    const char *token = "Authorization: a\r\n";
+    const CacheRequest *request =
+        request_of(config_with("ttl = 1m\nignore_cache_control = on"), "/", token);
+    ck_assert(judge(request, 200, CONTROL("public"), 0).refusal == REASON_IGNORED_PUBLIC);
+    ck_assert(judge(request, 200, "", 0).refusal == REASON_CREDENTIALS);
+    request = request_of(config_with("min_ttl = 1m"), "/", token);
+    ck_assert(judge(request, 200, CONTROL("s-maxage=0"), 0).refusal == REASON_CREDENTIALS);
+    ck_assert(judge(request, 200, "Surrogate-Control: max-age=9\r\n", 0).refusal ==
+              REASON_CREDENTIALS);
 }
 
 TEST(any_date_reads_back_and_a_loose_one_does_not) {

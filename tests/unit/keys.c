@@ -43,13 +43,65 @@ TEST(a_key_is_stable_and_holds_the_upstream_and_policy) {
 }
 
 TEST(credentials_are_known_by_name_and_by_setting) {
-    const Config *config = config_with(
-        "[cache]\ncredential_headers = X-User\nnot_credential_headers = Idempotency-Key");
-    Text names = TEXT("Cookie Authorization X-API-KEY x-access-token SessionId X-Jwt X_User");
-    while (names.size)
-        ck_assert(config_names_credential(config, text_cut(&names, ' ')));
-    ck_assert(!config_names_credential(config, TEXT("Idempotency-Key")));
-    ck_assert(!config_names_credential(config, TEXT("Accept")));
+    const Config *config =
+        config_with("[cache]\ncredential_headers = X-Who\nnot_credential_headers = X-Sort-Key");
+    Text names = TEXT(
+        "Cookie Authorization X-API-KEY SessionId X-Jwt X_Who X-User-Id Remote-User Remote-Name "
+        "X-Tenant X-Api-Secret Client-Cert X-Signature X-UserID SSL_CLIENT_S_DN "
+        "X-SSL-Client-Verify "
+        "X-Amzn-Oidc-Data X-Amzn-Mtls-Clientcert X-MS-CLIENT-PRINCIPAL-ID X-ARR-ClientCert "
+        "X-Goog-Authenticated-User-Email X-Endpoint-API-UserInfo Cf-Access-Client-Id l5d-client-id "
+        "X-Consumer-ID X-Scope-OrgID X-Org-Id X-Hasura-Role Stripe-Account DPoP "
+        "X-Pomerium-Claim-Sub "
+        "Tailscale-User-Login Impersonate-Group X-Forwarded-Client-Cert X-Forwarded-Email eppn "
+        "X-Analytics-Api-Key X-PostHog-Session-Token X-Trace-Auth X-Session-Id X-On-Behalf-Of");
+    Text harmless = TEXT(
+        "X-Sort-Key Accept User-Agent X-Amz-User-Agent Sec-Fetch-User Sec-CH-UA Sec-WebSocket-Key "
+        "X-CSRF-Token X-XSRF-TOKEN X-CSRFToken RequestVerificationToken Idempotency-Key "
+        "X-Analytics-Session X-PostHog-Session-Id X-GA-Session-Id X-Request-Id traceparent "
+        "X-B3-TraceId X-Requested-With Priority DNT Upgrade-Insecure-Requests Via CDN-Loop "
+        "CF-IPCountry X-Envoy-Attempt-Count X-App-Version X-Client-Version Prefer Save-Data");
+    while (names.size) {
+        Text name = text_cut(&names, ' ');
+        ck_assert_msg(config_names_credential(config, name), "%s", string_of(name));
+    }
+    while (harmless.size) {
+        Text name = text_cut(&harmless, ' ');
+        ck_assert_msg(!config_names_credential(config, name), "%s", string_of(name));
+    }
+}
+
+TEST(what_makes_a_request_personal_is_named) {
+    const CacheRequest *request = request_of(config_with("key_cookies = id\ndrop_cookies = _ga"),
+                                             "/", "X-Tenant: a\r\nCookie: _ga=1; id=2; cart=3\r\n");
+    assert_text(cache_request_credential_name(request, TEXT("")), "X-Tenant");
+    assert_text(cache_request_credential_name(request, TEXT("x-tenant")), "cart");
+    assert_text(cache_request_credential_name(request, TEXT("x-tenant,cookie")), "");
+}
+
+TEST(a_secret_in_the_url_is_a_credential_and_is_not_stored) {
+    const Config *config = config_with("ttl = 1m");
+    const CacheRequest *request =
+        request_of(config, "/a?b=1&access_token=s3cret&apiKey=s3cret", "");
+    ck_assert(request->has_url_secret && request->has_credentials);
+    const char *url = string_of(entry_part(judge(request, 200, "", 0).entry, PART_URL));
+    assert_has(url, "/a?b=1&access_token=~");
+    assert_lacks(url, "s3cret");
+    ck_assert(!request_of(config, "/a?pageToken=x&sort_key=y&token=", "")->has_credentials);
+}
+
+TEST(a_refresh_keeps_the_key_and_nothing_of_one_exchange) {
+    const CacheRequest *request = request_of(
+        config_with("key_cookies = id"), "/",
+        "traceparent: 1\r\nX-Request-Id: 1\r\nIf-None-Match: 1\r\nRange: bytes=1-\r\n"
+        "Cache-Control: no-store\r\nCookie: a=1;id=2;b=3\r\nCookie: c=4\r\nAccept: a/b\r\n");
+    CacheRequest *refresh = cache_request_for_refresh(request);
+    ck_assert_int_eq(refresh->http.fields.count, 2);
+    assert_text(fields_get(&refresh->http.fields, FIELD_COOKIE), "id=2");
+    ck_assert(refresh->has_keyed_cookies && !refresh->has_unkeyed_credentials);
+    cache_request_make_key(refresh);
+    ck_assert(key_equal(refresh->key, request->key));
+    cache_request_release(refresh);
 }
 
 #define AUTH "auth = a\nshare_by = sub\n[auth a]\ncheck_url = http://a\ncredential_cookies = sid\n"
@@ -75,6 +127,13 @@ TEST(admitted_requests_share_by_identity_whatever_the_origin_varies_on) {
     ck_assert(use_at(cache, admitted(config, 0, "X-Api-Key: k\r\n"), NOW) == USE_NONE);
     ck_assert(use_at(cache, request_of(config, "/", "Authorization: one\r\n"), NOW) == USE_NONE);
     ck_assert(use_at(cache, request_of(config, "/", ""), NOW) == USE_NONE);
+}
+
+TEST(a_refusal_of_one_admitted_user_is_not_shared) {
+    const CacheRequest *request = admitted(config_with(AUTH), 0, "Cookie: sid=a\r\n");
+    ck_assert(request->has_keyed_cookies);
+    ck_assert(judge(request, 401, "Cache-Control: public, max-age=60\r\n", 0).refusal);
+    ck_assert(judge(request, 403, "Cache-Control: max-age=60\r\n", 0).refusal);
 }
 
 TEST(an_admission_outlives_a_reload_only_if_auth_and_share_by_do) {
