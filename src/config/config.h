@@ -53,6 +53,3 @@ void config_release(Config *config);
 void config_print(const Config *config, Buffer *out);
 /* Names the settings that differ and take effect only on a restart. */
 void config_list_restarts(const Config *running, const Config *loaded, Buffer *names);
-
-/* route_find, for a GET. */
-const Route *config_route(const Config *config, Text host, Text path);

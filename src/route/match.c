@@ -65,10 +65,6 @@ const Route *route_find(const Config *config, Text method, Text host, Text path)
     return route ? route : config->defaults;
 }
 
-const Route *config_route(const Config *config, Text host, Text path) {
-    return route_find(config, TEXT("GET"), host, path);
-}
-
 Text route_placeholder_value(const Route *route, Text path, Text name) {
     for (Text pattern = route->path; pattern.size;) {
         Text segment = text_cut(&pattern, '/');

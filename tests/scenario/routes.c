@@ -168,7 +168,7 @@ static bool weaken_etag_for_gzip(Exchange *exchange, Reply *reply) {
 }
 
 TEST(a_plain_client_gets_the_plain_bodys_own_etag) {
-    origin_answers(.script = weaken_etag_for_gzip, .body = "text");
+    origin_answers(.script = weaken_etag_for_gzip, .body = repeated("text ", 100));
     Instance *corral = instance_start("");
     ck_assert_str_eq(header(get_with(corral, "/", GZIP), "Vary"), "Accept-Encoding");
     assert_cache_status(get_with(corral, "/", GZIP), "hit");

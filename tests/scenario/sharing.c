@@ -205,11 +205,3 @@ TEST(no_hit_bears_the_first_clients_request_id) {
     assert_lacks(hit.head, "X-Correlation-Id");
     assert_has(hit.head, "X-Frame-Options");
 }
-
-TEST(keep_cookies_hides_the_rest_from_the_origin_and_the_cache) {
-    Instance *corral = instance_start("ttl = 1m\nkeep_cookies = id\nkey_cookies = id");
-    assert_body(get_with(corral, "/", "Cookie: _ga=1; id=ann; b=2\r\n"), "1:id=ann");
-    assert_body(get_with(corral, "/", "Cookie: id=ann; _ga=2\r\n"), "1:id=ann");
-    assert_body(get_with(corral, "/", "Cookie: _ga=3\r\n"), "2:");
-    assert_body(get(corral, "/"), "2:");
-}

@@ -42,9 +42,6 @@ TEST(lifetimes_follow_rfc_9111) {
         {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: private\r\n", "private"},
         {"", 200, CONTROL("max-age=60") "CDN-Cache-Control: max-age=9, &\r\n", "60"},
         {"", 200, DATE "Last-Modified: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "no-lifetime"},
-        {"", 200, CONTROL("max-age=60") "Date: Sun, 09 Sep 2001 01:44:40 GMT\r\n", "60"},
-        {"", 200,
-         "Date: Sun, 09 Sep 2001 01:44:40 GMT\r\nExpires: Sun, 09 Sep 2001 01:45:00 GMT\r\n", "20"},
         {"", 200, CONTROL("max-age=60") "Surrogate-Control: no-store\r\n", "no-store"},
         {"", 200, CONTROL("no-cache, s-maxage=5") "Surrogate-Control: max-age=9+30\r\n", "9"},
         {"", 200, CONTROL("private") "Surrogate-Control: max-age=9\r\n", "private"},
@@ -89,6 +86,17 @@ TEST(no_mix_of_directives_outweighs_a_prohibition_or_lengthens_a_lifetime) {
         ck_assert_int_eq(entry->born, NOW - age * SECOND - delay);
         ck_assert_int_le(entry->expires - entry->born, 60 * SECOND);
     }
+}
+
+TEST_EACH(a_slow_clock_shortens_no_lifetime, 2) {
+    Fields fields = fields_of(
+        format(DATE "Age: 10\r\n%s",
+               which ? CONTROL("max-age=60") : "Expires: Sun, 09 Sep 2001 01:47:40 GMT\r\n"));
+    Arrival arrival = {200, &fields, WALL + 130 * SECOND, 0};
+    Directives directives = directives_of_response(&fields);
+    Freshness freshness = freshness_judge(config_with("")->defaults, &arrival, &directives);
+    ck_assert_int_eq(freshness.lifetime - freshness.age, 50 * SECOND);
+    ck_assert_int_eq(freshness_clock_skew(&arrival), 2 * MINUTE);
 }
 
 TEST(a_credential_is_refused_for_its_true_reason) {

@@ -79,6 +79,14 @@ TEST(what_makes_a_request_personal_is_named) {
     assert_text(cache_request_credential_name(request, TEXT("x-tenant,cookie")), "");
 }
 
+TEST(only_a_kept_cookie_is_a_credential) {
+    const Config *config = config_with("keep_cookies = id*\ndrop_cookies = idle");
+    ck_assert(!request_of(config, "/", "Cookie: _ga=1; idle=2\r\n")->has_credentials);
+    assert_text(
+        cache_request_credential_name(request_of(config, "/", "Cookie: a=1; id2=2\r\n"), TEXT("")),
+        "id2");
+}
+
 TEST(a_secret_in_the_url_is_a_credential_and_is_not_stored) {
     const Config *config = config_with("ttl = 1m");
     const CacheRequest *request =
@@ -96,7 +104,7 @@ TEST(a_refresh_keeps_the_key_and_nothing_of_one_exchange) {
         "traceparent: 1\r\nX-Request-Id: 1\r\nIf-None-Match: 1\r\nRange: bytes=1-\r\n"
         "Cache-Control: no-store\r\nCookie: a=1;id=2;b=3\r\nCookie: c=4\r\nAccept: a/b\r\n");
     CacheRequest *refresh = cache_request_for_refresh(request);
-    ck_assert_int_eq(refresh->http.fields.count, 2);
+    ck_assert_uint_eq(refresh->http.fields.count, 2);
     assert_text(fields_get(&refresh->http.fields, FIELD_COOKIE), "id=2");
     ck_assert(refresh->has_keyed_cookies && !refresh->has_unkeyed_credentials);
     cache_request_make_key(refresh);

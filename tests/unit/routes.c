@@ -142,7 +142,7 @@ TEST(a_write_that_fails_with_a_5xx_only_expires) {
     invalidation_add_write(
         &list, call_of(config_with("on_write_purge = a, /b*"), "PUT", "/", "", ""), 503, &none);
     Text rest = buffer_text(&list);
-    ck_assert_int_eq(purge_count(rest), 3);
+    ck_assert_uint_eq(purge_count(rest), 3);
     for (Purge purge; purge_next(&rest, &purge);)
         ck_assert(purge.mode == PURGE_EXPIRE);
     buffer_free(&list);
