@@ -85,7 +85,8 @@ int wild_trait_value(Trait trait, const char *text) {
 static char *route_settings(const Shape *shape) {
     static const char *const sharers[][3] = {
         [AUTH_BY_JWT] = {"all", "tenant", "sub"}, [AUTH_BY_CHECK] = {"all", "X-Tenant", "X-Sub"}};
-    return format("%s%s%s%s%s%s", shape->has_ttl ? "ttl = 10m\nnot_found_ttl = 10m\n" : "",
+    return format("%s%s%s%s%s%s%s", shape->obeys_clients ? "allow_client_no_cache = on\n" : "",
+                  shape->has_ttl ? "ttl = 10m\nnot_found_ttl = 10m\n" : "",
                   shape->has_stale_window ? "stale_while_revalidate = 10m\n" : "",
                   shape->keys_on_token ? "key_headers = Authorization\n" : "",
                   shape->strips_cookies ? "strip_set_cookie = on\n" : "",

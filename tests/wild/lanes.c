@@ -74,6 +74,8 @@ static void begin_act(int number, const Step *step, Act *act) {
     const char *etag = header(old, "ETag");
     const char *date = header(old, "Last-Modified");
     char *lines = format("X-Step: %d\r\n%s", number, trait_lines(step));
+    if (step->says_no_cache)
+        lines = format("%sCache-Control: no-cache\r\n", lines);
     if (step->range)
         lines = format("%sRange: %s\r\n", lines, wild_range_text(step));
     if (*etag)
@@ -106,7 +108,8 @@ static void take_step(Lane *lane, int number) {
                          step->patience};
     Message answer;
     if (step->kind == STEP_PURGE) {
-        wild_commit(number);
+        if (!step->changes_nothing)
+            wild_commit(number);
         answer = ask_once(instance->admin, "/purge", wild_purge_json(step));
     } else {
         answer = step->is_http2 ? wild_ask_http2(&question)

@@ -134,6 +134,7 @@ static Shape draw_shape(void) {
     shape.strips_cookies = chance(15);
     shape.leaves_codings = chance(20);
     shape.echoes_site = chance(20);
+    shape.obeys_clients = chance(50);
     return shape;
 }
 
@@ -156,6 +157,7 @@ static void draw_read(const Plan *plan, Step *step) {
     step->range = shows(plan, QUIRK_RANGE) ? (unsigned)random_below(4) : WANTS_ALL;
     if (!step->range && step->method[0] == 'G' && shows(plan, QUIRK_RANGE) && chance(20))
         step->traits.of[TRAIT_ROWS] = 1 + random_below(2);
+    step->says_no_cache = plan->shape.obeys_clients && chance(15);
     step->is_conditional = shows(plan, QUIRK_CONDITIONAL) && chance(60);
 }
 
@@ -163,7 +165,8 @@ static void draw_change(Step *step) {
     static const char *const methods[] = {"PUT", "POST", "DELETE"};
     step->method = methods[random_below(COUNT(methods))];
     step->reach = (Reach)ONE_OF(BY_URL, BY_URL, BY_TAG, BY_TAG, BY_PREFIX, BY_EVERYTHING);
-    step->is_soft = chance(20);
+    step->is_soft = chance(35);
+    step->changes_nothing = step->is_soft && chance(60);
     step->is_oddly_spelt = chance(20);
     step->awaits_fleet = chance(70);
 }

@@ -83,11 +83,11 @@ typedef struct {
     Traits traits;
     enum { WANTS_ALL, WANTS_MIDDLE, WANTS_REST, WANTS_END } range;
     enum { STAYS, DAWDLES, LEAVES_AT_ONCE, LEAVES_AFTER_HEAD } patience;
-    bool is_http2, accepts_gzip, is_conditional, is_oddly_spelt;
+    bool is_http2, accepts_gzip, is_conditional, is_oddly_spelt, says_no_cache;
     Mood mood;
 
     Reach reach;
-    bool is_soft, awaits_fleet;
+    bool is_soft, changes_nothing, awaits_fleet;
 } Step;
 
 /* The fleet and its conf. */
@@ -96,7 +96,7 @@ typedef struct {
     enum { AUTH_BY_NOTHING, AUTH_BY_JWT, AUTH_BY_CHECK } auth;
     enum { SHARED_BY_ALL, SHARED_BY_TENANT, SHARED_BY_USER } share_by;
     bool has_redis, has_tls, has_patterns, has_ttl, has_stale_window, has_small_objects;
-    bool keys_on_token, strips_cookies, leaves_codings, echoes_site;
+    bool keys_on_token, strips_cookies, leaves_codings, echoes_site, obeys_clients;
 } Shape;
 
 enum { MOST_QUIRKS = 32 };
