@@ -199,20 +199,25 @@ static void check_body(const Trial *trial) {
                 FLAW_WRONG_BODY, detail);
 }
 
-/* Nobody can know of a commit that comes after the origin's last word. */
 static bool has_changed(const Trace *trace, int number, int url) {
-    const Step *step = &trace->plan->steps[number];
     return trace->acts[number].made_version &&
-           (step->kind == STEP_PURGE || step->mood.commit != COMMITS_AFTERWARDS) &&
-           (wild_urls_changed(&trace->plan->shape, step) & BIT(url));
+           (wild_urls_changed(&trace->plan->shape, &trace->plan->steps[number]) & BIT(url));
 }
 
+static bool commits_late(const Step *step) {
+    return step->kind == STEP_WRITE && step->mood.commit == COMMITS_AFTERWARDS;
+}
+
+/* A write without a whole answer is purged again later. After a whole one, nobody can know of a
+ * commit. */
 int wild_version_owed(const Trace *trace, const Step *read) {
     int owed = 0;
-    for (int i = 0; i < trace->plan->step_count; i++)
-        if (has_changed(trace, i, read->url) &&
-            (trace->plan->shape.has_redis || trace->plan->steps[i].instance == read->instance))
+    for (int i = 0; i < trace->plan->step_count; i++) {
+        const Step *step = &trace->plan->steps[i];
+        if (has_changed(trace, i, read->url) && (!commits_late(step) || step->mood.ending) &&
+            (trace->plan->shape.has_redis || step->instance == read->instance))
             owed = MAX(owed, trace->acts[i].made_version);
+    }
     return owed;
 }
 
@@ -223,8 +228,8 @@ static void check_purges(const Trial *trial) {
         const Act *act = &trace->acts[i];
         int instance = trial->step->instance;
         Time arrived = step->instance == instance ? act->ended : act->spread[instance];
-        if (!has_changed(trace, i, trial->step->url) || !arrived || arrived >= trial->act->began ||
-            trial->body->version >= act->made_version)
+        if (!has_changed(trace, i, trial->step->url) || commits_late(step) || !arrived ||
+            arrived >= trial->act->began || trial->body->version >= act->made_version)
             continue;
         const char *detail = format("it got version %d, after step %d had made version %d",
                                     trial->body->version, i, act->made_version);

@@ -43,6 +43,10 @@ static const unsigned spoilers = BIT(QUIRK_STATUS) | BIT(QUIRK_FAILURE) | BIT(QU
                                  BIT(QUIRK_SET_COOKIE) | BIT(QUIRK_CUT) | BIT(QUIRK_COOKIE) |
                                  BIT(QUIRK_USER) | BIT(QUIRK_LANGUAGE) | BIT(QUIRK_SITE);
 
+/* These decide whose an entry is. Some episodes are about them, and have them all. */
+static const unsigned sharing_quirks =
+    BIT(QUIRK_STALE) | BIT(QUIRK_PUBLIC) | BIT(QUIRK_VARY) | BIT(QUIRK_TERSE) | BIT(QUIRK_TOKEN);
+
 /* The highest rate of each, where that is not 100%. */
 static const int ceilings[QUIRK_COUNT] = {
     [QUIRK_STATUS] = 25,     [QUIRK_FAILURE] = 30, [QUIRK_UNSHARED] = 30, [QUIRK_CUT] = 25,
@@ -197,8 +201,11 @@ Plan wild_plan(uint64_t seed) {
     random_seed(seed);
     Plan plan = {.seed = seed, .shape = draw_shape(), .step_count = MOST_STEPS};
     plan.churn = ONE_OF(10, 50, 100, 100);
+    unsigned theme = chance(30) ? sharing_quirks : 0;
     for (Quirk quirk = 0; quirk < QUIRK_COUNT; quirk++)
-        if (chance(spoilers & BIT(quirk) ? 35 : 70))
+        if (theme & BIT(quirk))
+            plan.rates[quirk] = 80;
+        else if (chance(spoilers & BIT(quirk) ? 35 : 70))
             plan.rates[quirk] = (ceilings[quirk] ? ceilings[quirk] : 100) * ONE_OF(3, 6, 9) / 10;
     for (int url = 0; url < URL_COUNT; url++)
         plan.habits[url] = vary_mood(&plan, (Mood){0}, 100);
