@@ -7,6 +7,7 @@
 #include "fleet/leases.h"
 #include "fleet/publisher.h"
 #include "fleet/quotas.h"
+#include "fleet/rates.h"
 
 #include <assert.h>
 #include <semaphore.h>
@@ -241,6 +242,10 @@ Lease *lease_start(Fleet *fleet, const LeaseOrder *order, Task *wake) {
 
 bool fleet_divide_limit(Fleet *fleet, Key name, Limit *limit) {
     return quotas_add(fleet->quotas, name, limit);
+}
+
+bool fleet_share_rate(Fleet *fleet, Key name, Rate *rate) {
+    return rates_share(&fleet->log, name, rate);
 }
 
 static void submit(void *owner) {

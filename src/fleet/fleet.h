@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/limit.h"
+#include "base/rate.h"
 #include "cache/cache.h"
 
 typedef struct Fleet Fleet;
@@ -15,6 +16,8 @@ Fleet *fleet_start(const RedisConfig *config, Cache *cache, Text name, Buffer *e
 void fleet_stop(Fleet *fleet);
 /* Makes the limit's cap hold for every instance that shares one by this name. */
 bool fleet_divide_limit(Fleet *fleet, Key name, Limit *limit);
+/* The same for a rate, before its windows are set. */
+bool fleet_share_rate(Fleet *fleet, Key name, Rate *rate);
 
 /* False for NULL. While it is false, an instance runs on its own memory. */
 bool fleet_is_sharing(const Fleet *fleet);

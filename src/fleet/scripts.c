@@ -12,11 +12,15 @@ static const unsigned char purge_log[] = {
 static const unsigned char quota[] = {
 #include "fleet/quota.lua.bytes"
 };
+static const unsigned char rate[] = {
+#include "fleet/rate.lua.bytes"
+};
 
 Text script_source(Script script) {
     const Text sources[SCRIPT_COUNT] = {{(const char *)lease, sizeof lease},
                                         {(const char *)purge_log, sizeof purge_log},
-                                        {(const char *)quota, sizeof quota}};
+                                        {(const char *)quota, sizeof quota},
+                                        {(const char *)rate, sizeof rate}};
     return sources[script];
 }
 
