@@ -4,6 +4,7 @@
 #include "base/metrics.h"
 #include "harness/origin.h"
 #include "harness/tokens.h"
+#include "origin/transport.h"
 #include "unit/fixtures.h"
 
 #include <pthread.h>
@@ -13,6 +14,11 @@
 static Auth *auth;
 static Loop *loop;
 
+/* OpenSSL cleans up at exit, which it must not do under a thread that is fetching keys. */
+static void stop_auth(void) {
+    auth_stop(auth);
+}
+
 static Config *attached(const char *section) {
     Buffer errors = {0};
     Config *config = config_with(format("auth = a\nshare_by = sub\n"
@@ -21,6 +27,7 @@ static Config *attached(const char *section) {
     if (!auth) {
         auth = auth_new();
         loop = loop_new();
+        ck_assert(transport_prepare() && atexit(stop_auth) == 0);
     }
     REQUIRE(auth_attach(auth, config, &errors), "%s", buffer_string(&errors));
     return config;
@@ -191,6 +198,21 @@ TEST(keys_outlast_a_failing_publisher_and_a_withdrawn_key_voids_its_tokens) {
     publish(key_generate("ES256", "new"), NULL);
     AWAIT(!is_remembered(config, "/", ann, 0));
     assert_reason(judged(config, "/", ann), "auth-unknown-key");
+}
+
+TEST(a_section_ends_with_the_last_config_that_has_it) {
+    publish(key_generate("ES256", "1"), NULL);
+    Config *old = with_jwks("jwks_refresh = 100ms");
+    AWAIT(origin_count() > 1);
+    config_release(old);
+    attached(WITH_SECRET);
+    /* Another section, with the same period, measures the time in which the old one is silent. */
+    attached(format("jwks_url = http://127.0.0.1:%d/new\njwks_refresh = 100ms", origin_port()));
+    int before = origin_count();
+    for (int seen = before + 2; seen < before + 5; seen++) {
+        AWAIT(origin_count() >= seen);
+        assert_has(origin_saw().head, "/new");
+    }
 }
 
 TEST(a_publisher_that_hangs_holds_up_nobody_for_long) {
