@@ -123,7 +123,7 @@ void mapping_rewrite_locations(Fields *response, const Route *route, Buffer *sto
         return;
     /* The storage may move as it grows, so the values are pointed at only once all are in it. */
     size_t start = storage->size;
-    size_t sizes[FIELDS_MAX];
+    size_t sizes[FIELDS_MAX] = {0};
     FIELDS_EACH (field, response) {
         size_t before = storage->size;
         if (field_is_in(field, locations))
