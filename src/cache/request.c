@@ -9,13 +9,6 @@
 
 #include <assert.h>
 
-bool config_trusts(const Config *config, Ip peer) {
-    for (size_t i = 0; i < config->server.trusted_proxies.count; i++)
-        if (network_contains(&config->server.trusted[i], peer))
-            return true;
-    return false;
-}
-
 static void add_host_name(Buffer *out, Text authority) {
     const char *colon = authority.size ? memrchr(authority.at, ':', authority.size) : NULL;
     if (colon && !text_ends(authority, TEXT("]")))
@@ -72,7 +65,8 @@ static void clean_fields(CacheRequest *request, const Config *config) {
     Fields *fields = &request->http.fields;
     FieldSet forwarding = FIELD_BIT(FORWARDED) | FIELD_BIT(X_FORWARDED_FOR) |
                           FIELD_BIT(CLIENT_ADDRESS) | FIELD_BIT(FORWARDING);
-    bool is_trusted = request->http.is_operators || config_trusts(config, request->http.peer);
+    bool is_trusted =
+        request->http.is_operators || server_trusts(&config->server, request->http.peer);
     fields_remove_hop_by_hop(fields);
     fields_remove(fields, FIELD_BIT(HOST) | FIELD_BIT(CONTENT_LENGTH) | FIELD_BIT(EXPECT) |
                               (is_trusted ? 0 : forwarding));

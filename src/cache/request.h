@@ -64,4 +64,6 @@ void cache_request_release(CacheRequest *request);
  * host matters. Entries keep it, so a credential in the query is replaced by its hash. */
 void cache_request_add_url(const CacheRequest *request, Buffer *out);
 
-bool config_trusts(const Config *config, Ip peer);
+static inline bool config_trusts(const Config *config, Ip peer) {
+    return server_trusts(&config->server, peer);
+}
