@@ -71,7 +71,7 @@ build/embedded/%.bytes: src/%
 install: all
 	install -D -m 755 $(OUT)/corral $(DESTDIR)$(PREFIX)/bin/corral
 	install -D -m 644 docs/corral.1 $(DESTDIR)$(PREFIX)/share/man/man1/corral.1
-	for file in README.md proxy.conf.example docs/*.* docs/reference/* conf/*.*; do \
+	for file in README.md proxy.conf.example docs/*.* docs/reference/* conf/*.* conf/container/*; do \
 		install -D -m 644 $$file $(DESTDIR)$(PREFIX)/share/doc/corral/$$file || exit; done
 
 uninstall:
