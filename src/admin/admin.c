@@ -2,8 +2,7 @@
 #include "admin/call.h"
 
 #include "http/target.h"
-#include "proxy/purging.h"
-#include "proxy/warm.h"
+#include "request/purge_method.h"
 
 #include <stdlib.h>
 
@@ -33,7 +32,7 @@ static void answer_health(AdminCall *call) {
 static void answer_ready(AdminCall *call) {
     Admin *admin = call->admin;
     if (admin->is_warming) {
-        WarmProgress progress = warmer_progress(admin->proxy);
+        WarmProgress progress = warmer_progress(admin->proxy->warmer);
         admin->is_warming = progress.done < progress.total;
     }
     if (admin->is_draining || admin->is_warming)
@@ -83,7 +82,7 @@ static bool is_plainly_local(const Request *request) {
 static bool is_allowed(const Admin *admin, const Request *request, bool is_exposed) {
     Text authorization = fields_get_named(&request->fields, TEXT("authorization"));
     if (authorization.size && admin->config->admin.token.size)
-        return purging_is_authorized(admin->config, authorization);
+        return admin_token_matches(admin->config, authorization);
     return !is_exposed && is_plainly_local(request);
 }
 

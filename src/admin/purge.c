@@ -1,7 +1,8 @@
 /* POST /purge. The whole body is read before anything is purged, so a mistake purges nothing. */
 #include "admin/call.h"
 
-#include "proxy/purging.h"
+#include "cache/invalidation.h"
+#include "fleet/submit.h"
 
 enum { NAMES_MAX = 10000 };
 
@@ -92,7 +93,8 @@ void answer_purge(AdminCall *call) {
         call_refuse(call, 503, "out of memory");
     } else {
         task_init(&call->order.done, call->admin->loopback.loop, on_purged, call);
-        purging_submit(call->admin->proxy, &call->order, &call->purges);
+        purge_submit(call->admin->proxy->cache, call->admin->proxy->fleet, &call->order,
+                     &call->purges);
     }
     buffer_free(&fault);
 }

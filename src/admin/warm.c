@@ -1,10 +1,8 @@
 /* POST /warm starts a warm-up, and GET /warm shows how far it has come. */
 #include "admin/call.h"
 
-#include "proxy/warm.h"
-
 json_t *warm_progress_json(Proxy *proxy) {
-    WarmProgress progress = warmer_progress(proxy);
+    WarmProgress progress = warmer_progress(proxy->warmer);
     return json_pack("{s:I, s:I, s:I}", "total", (json_int_t)progress.total, "done",
                      (json_int_t)progress.done, "failed", (json_int_t)progress.failed);
 }
@@ -18,7 +16,7 @@ static int64_t add_urls(const Admin *admin, const json_t *urls) {
         buffer_add_char(&lines, '\n');
     }
     int64_t fault =
-        lines.failed ? -1 : warmer_add(admin->proxy, admin->config, buffer_text(&lines));
+        lines.failed ? -1 : warmer_add(admin->proxy->warmer, admin->config, buffer_text(&lines));
     buffer_free(&lines);
     return fault;
 }

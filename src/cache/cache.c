@@ -40,8 +40,10 @@ void cache_put_vary_index(Cache *cache, const CacheRequest *request, const Entry
                       old->expires >= entry_useful_until(variant);
     epoch_leave();
     Entry *list = is_covered ? NULL : entry_new_vary_index(request->key, vary, variant);
-    if (list)
+    if (list) {
+        list->checked = ledger_tick(cache->ledger);
         store_put(cache->store, list);
+    }
     entry_release(list);
 }
 

@@ -1,7 +1,8 @@
 /* A response, with its header block ready to send.
  *
  * An entry is reference-counted and shared between threads. Only its atomic members change once it
- * is shared, with one exception: the flight that fills it sets `body`, before it is stored. */
+ * is shared, with one exception: the flight that fills it sets `body` and `fetch_time`, before it
+ * is stored. */
 #pragma once
 
 #include "base/blob.h"
@@ -60,7 +61,7 @@ typedef struct {
     uint64_t id;              /* the same on every instance */
     _Atomic uint64_t checked; /* `purge_state` reflects every purge up to this tick */
     Time born;                /* when its age was zero */
-    Time expires;
+    _Atomic Time expires;
     int32_t stale_while_revalidate, stale_if_error; /* seconds, or UNSTATED */
     uint32_t stale_for;                             /* seconds past expiry that it may be of use */
     uint32_t fetch_time;                            /* microseconds */

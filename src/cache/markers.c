@@ -1,9 +1,10 @@
 #include "cache/markers.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
-enum { SETS = 8192, WAYS = 4 };
+enum { SETS = 8192, WAYS = 4, PUBLIC_SLOTS = 1 << 16 };
 
 typedef struct {
     uint64_t name;
@@ -13,6 +14,7 @@ typedef struct {
 struct Markers {
     pthread_mutex_t lock;
     Slot sets[SETS][WAYS];
+    _Atomic uint32_t public_keys[PUBLIC_SLOTS];
 };
 
 Markers *markers_new(void) {
@@ -54,7 +56,20 @@ Marker markers_get(Markers *markers, Key key, bool is_personal, Time now) {
     const Slot *slot = find_slot(markers, key, name);
     Marker marker = slot->name == name ? slot->marker : (Marker){0};
     pthread_mutex_unlock(&markers->lock);
-    if (now >= marker.until)
-        marker.kind = MARKER_NONE;
+    if (marker.kind && now >= marker.until)
+        marker.kind = MARKER_NOTHING_CACHED;
     return marker;
+}
+
+static uint32_t print_of(Key key) {
+    return (uint32_t)key.high | 1;
+}
+
+bool markers_is_public(const Markers *markers, Key key) {
+    return markers->public_keys[key.low % PUBLIC_SLOTS] == print_of(key);
+}
+
+void markers_set_public(Markers *markers, Key key, bool is_public) {
+    if (is_public != markers_is_public(markers, key))
+        markers->public_keys[key.low % PUBLIC_SLOTS] = is_public ? print_of(key) : 0;
 }

@@ -2,7 +2,7 @@
 
 #include "cache/key.h"
 #include "encoding/coding.h"
-#include "http/graphql.h"
+#include "graphql/operation.h"
 #include "http/target.h"
 #include "route/mapping.h"
 #include "route/match.h"

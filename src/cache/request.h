@@ -58,6 +58,8 @@ CacheRequest *cache_request_under(const Config *config, const CacheRequest *old)
 CacheRequest *cache_request_for_refresh(const CacheRequest *request);
 /* Copies a view, or holds a copy once more. NULL without memory. */
 CacheRequest *cache_request_copy(const CacheRequest *request);
+/* A view of a copy, which lasts as long as that does. */
+CacheRequest cache_request_view(const CacheRequest *copy);
 void cache_request_release(CacheRequest *request);
 
 /* The name that purges know it by: the normal path and query, after the host on routes where the

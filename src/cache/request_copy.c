@@ -40,6 +40,13 @@ static CacheRequest *copy_view(const CacheRequest *request) {
     return copy;
 }
 
+/* All but `holders`, which another thread may be changing. */
+CacheRequest cache_request_view(const CacheRequest *copy) {
+    CacheRequest view = {0};
+    memcpy(&view, copy, offsetof(CacheRequest, holders));
+    return view;
+}
+
 CacheRequest *cache_request_copy(const CacheRequest *request) {
     if (!request->holders)
         return copy_view(request);
@@ -151,9 +158,7 @@ CacheRequest *cache_request_for_refresh(const CacheRequest *request) {
                         : is_keyed || field->is_credential || !is_for_one_exchange(field))
             fields_add(&fields, field->name, value);
     }
-    /* All but `holders`, which another thread may be changing. */
-    CacheRequest view = {0};
-    memcpy(&view, request, offsetof(CacheRequest, holders));
+    CacheRequest view = cache_request_view(request);
     view.http.fields = fields;
     cache_request_mark_credentials(&view);
     CacheRequest *copy = copy_view(&view);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 
 enum { USES_MAX = 3, SMALL_SHARE = 10, WALK_BATCH = 256, PASSES_MAX = 1000 };
+/* The store keeps an eighth of the limit, whatever slow readers hold. */
+enum { LEAST_SHARE = 8, RESERVE_FACTOR = 32 };
 
 typedef enum { PLACE_NONE, PLACE_SMALL, PLACE_MAIN, PLACE_COUNT } Place;
 
@@ -121,24 +123,39 @@ static void evict_one(Store *store) {
     }
 }
 
-static bool make_room(Store *store, size_t size) {
+/* `reserve` is how much of the limit must stay clear of bodies outside the store. */
+static bool make_room(Store *store, size_t size, size_t reserve) {
     collect(store);
     size_t total = counted_total();
     /* A body that two entries share is counted twice in the store, and once in the total. */
     size_t outside = total - MIN(total, stored_bytes(store));
-    bool fits = outside + size <= store->limit / 2;
-    size_t wanted = fits ? outside + size : MIN(outside, store->limit / 2);
+    bool fits = outside + size + reserve <= store->limit;
+    size_t wanted = MIN(fits ? outside + size : outside, store->limit - store->limit / LEAST_SHARE);
     while (stored_bytes(store) + wanted > store->limit)
         evict_one(store);
     collect(store);
     return fits;
 }
 
-bool store_make_room(Store *store, size_t size) {
+static bool make_room_locked(Store *store, size_t size, size_t body_size, bool is_spare) {
     pthread_mutex_lock(&store->lock);
-    bool fits = make_room(store, size);
+    size_t limit = store->limit;
+    bool fits = make_room(
+        store, size, is_spare ? limit - limit / 4 : MIN(limit / 2, RESERVE_FACTOR * body_size));
     pthread_mutex_unlock(&store->lock);
     return fits;
+}
+
+bool store_make_room(Store *store, size_t size) {
+    return make_room_locked(store, size, size, false);
+}
+
+bool store_make_spare_room(Store *store, size_t size) {
+    return make_room_locked(store, size, size, true);
+}
+
+bool store_can_keep(Store *store, size_t size) {
+    return make_room_locked(store, 0, size, false);
 }
 
 void store_collect(Store *store) {
@@ -148,7 +165,7 @@ void store_collect(Store *store) {
 void store_set_limit(Store *store, size_t limit) {
     pthread_mutex_lock(&store->lock);
     store->limit = limit;
-    make_room(store, 0);
+    make_room(store, 0, 0);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -202,7 +219,7 @@ void store_put(Store *store, Entry *entry) {
     metric_add(METRIC_STORE_BYTES, (int64_t)entry_cost(entry));
     if (old)
         retire(store, old);
-    make_room(store, 0);
+    make_room(store, 0, 0);
     pthread_mutex_unlock(&store->lock);
 }
 
@@ -228,7 +245,7 @@ void store_attach_encoded(Store *store, Entry *entry, Blob *encoded) {
         store->bytes[entry->place] += blob_cost(encoded);
     if (entry->place != PLACE_NONE)
         metric_add(METRIC_STORE_BYTES, (int64_t)blob_cost(encoded));
-    make_room(store, 0);
+    make_room(store, 0, 0);
     pthread_mutex_unlock(&store->lock);
 }
 

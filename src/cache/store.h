@@ -24,9 +24,14 @@ void store_remove(Store *store, Entry *entry);
 /* Gives the entry its encoded body, or NULL if it can have none. It takes the blob over. */
 void store_attach_encoded(Store *store, Entry *entry, Blob *encoded);
 
-/* Evicts so that `size` more bytes fit. False if bodies outside the store already take half of the
- * limit: slow clients must not push out the whole cache. */
+/* Evicts so that `size` more bytes fit. False if bodies outside the store already take too much of
+ * the limit: half of it for a large body, and nearly all for a small one. So slow readers of large
+ * bodies neither push out the whole cache, nor keep small entries out of it. */
 bool store_make_room(Store *store, size_t size);
+/* The same for bytes that only make things faster, which may take a quarter of the limit. */
+bool store_make_spare_room(Store *store, size_t size);
+/* The same for a body that is already in memory. */
+bool store_can_keep(Store *store, size_t size);
 /* Frees removed entries that no reader can still see. Writers do so too; call it when idle. */
 void store_collect(Store *store);
 

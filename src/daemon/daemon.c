@@ -114,7 +114,7 @@ static void stop_when_idle(void *owner) {
     }
     if (!is_idle)
         log_warning("drain_timeout has passed; cutting %zu connections",
-                    (size_t)service->proxy->connection_count);
+                    (size_t)service->proxy->load.connections);
     loop_quit(service->loop);
 }
 

@@ -1,10 +1,11 @@
 #include "daemon/preflight.h"
 
+#include "auth/auth.h"
 #include "base/thread.h"
 #include "config/settings.h"
 #include "daemon/system.h"
 #include "net/tls.h"
-#include "proxy/warm.h"
+#include "refresh/warm.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -80,8 +81,9 @@ bool preflight_check(const Config *config) {
     if (text.size)
         fprintf(stderr, "warning: %s\n", buffer_string(&text));
     buffer_clear(&text);
-    Tls *tls =
-        preflight_read_warm_file(config, &urls, &text) ? tls_new(&config->server, &text) : NULL;
+    Tls *tls = preflight_read_warm_file(config, &urls, &text) && auth_check_config(config, &text)
+                   ? tls_new(&config->server, &text)
+                   : NULL;
     bool is_good = tls != NULL;
     fputs(buffer_string(&text), stderr);
     tls_free(tls);

@@ -6,7 +6,6 @@
 #include "daemon/preflight.h"
 #include "observe/access_log.h"
 #include "proxy/states.h"
-#include "proxy/warm.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -49,8 +48,7 @@ static bool configure(Service *service, Config *config, Buffer *errors) {
     /* TLS listeners last until a restart, and need their certificates until then. */
     bool keeps_tls = !server->tls_certificate.count;
     Tls *tls = keeps_tls ? service->tls : tls_new(server, errors);
-    bool is_ready = (keeps_tls || tls) &&
-                    (proxy_prepare(service->proxy, config) || fail(errors, "out of memory")) &&
+    bool is_ready = (keeps_tls || tls) && proxy_prepare(service->proxy, config, errors) &&
                     (access_log_open(service->proxy->observatory->access_log, server->access_log) ||
                      fail(errors, "cannot open %s: %s", server->access_log.at, strerror(errno)));
     if (is_ready) {
@@ -178,12 +176,13 @@ bool service_start(Service *service, Buffer *errors) {
         return false;
     size_t workers = preflight_workers(&config->server, preflight_limits());
     Buffer urls = {0};
-    bool is_started = preflight_read_warm_file(config, &urls, errors) && transport_prepare() &&
-                      (service->transport = transport_new(service->loop)) &&
-                      listeners_open(&service->listeners, config, workers, errors) &&
-                      start_cache(service, errors) && start_parts(service, workers, errors) &&
-                      configure(service, config, errors) &&
-                      (!urls.size || warmer_add(service->proxy, config, buffer_text(&urls)) == 0);
+    bool is_started =
+        preflight_read_warm_file(config, &urls, errors) && transport_prepare() &&
+        (service->transport = transport_new(service->loop)) &&
+        listeners_open(&service->listeners, config, workers, errors) &&
+        start_cache(service, errors) && start_parts(service, workers, errors) &&
+        configure(service, config, errors) &&
+        (!urls.size || warmer_add(service->proxy->warmer, config, buffer_text(&urls)) == 0);
     buffer_free(&urls);
     /* A member that vanished without signing off would make the fleet revalidate. */
     if (!is_started && service->fleet)
@@ -192,7 +191,7 @@ bool service_start(Service *service, Buffer *errors) {
 }
 
 bool service_is_idle(Service *service) {
-    return !service->proxy->connection_count && !fleet_has_backlog(service->fleet);
+    return proxy_is_idle(service->proxy) && !fleet_has_backlog(service->fleet);
 }
 
 static void release_journal(void *saver) {
@@ -202,7 +201,7 @@ static void release_journal(void *saver) {
 
 void service_stop(Service *service, bool has_handed_over) {
     proxy_abort_fetches(service->proxy);
-    bool has_ended_every_write = !service->proxy->connection_count;
+    bool has_ended_every_write = proxy_is_idle(service->proxy);
     if (service->fleet)
         fleet_stop(service->fleet);
     proxy_stop(service->proxy);

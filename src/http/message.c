@@ -108,3 +108,8 @@ Text status_phrase(int status) {
         return TEXT("");
     }
 }
+
+bool request_hops_left(const Request *request, int64_t *hops) {
+    return (request_is(request, "OPTIONS") || request_is(request, "TRACE")) &&
+           text_to_number(fields_get_named(&request->fields, TEXT("max-forwards")), hops);
+}

@@ -45,6 +45,9 @@ static inline bool request_has_whole_body(const Request *request) {
 /* Checks the target, host and Expect, and splits an absolute target. Returns a fault, or 0. */
 int request_check(Request *request);
 
+/* Its Max-Forwards, for the two methods that heed it (RFC 9110 7.6.2). */
+bool request_hops_left(const Request *request, int64_t *hops);
+
 /* Safe methods change nothing; idempotent ones may be sent twice (RFC 9110 9.2). */
 bool method_is_safe(Text method);
 bool method_is_idempotent(Text method);

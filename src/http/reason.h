@@ -26,6 +26,9 @@
       "Set `auth` and `share_by`, or `key_headers`; or turn `ignore_cache_control` off.") \
     X(GRAPHQL_ERRORS, "graphql-errors", "The GraphQL response has `errors`.", \
       "See the errors in the response.") \
+    X(AS_SENT, "as-sent", \
+      "The response is to a HEAD with credentials, or in a coding other than gzip.", \
+      "None; a GET that accepts gzip fills the cache.") \
     X(STATUS, "status", "The status is not stored, or only with a stated lifetime.", \
       "Send a lifetime. For 404 and 410, set `not_found_ttl`.") \
     X(TOO_LARGE, "too-large", "The body is over `max_object`.", "Raise `max_object`.") \

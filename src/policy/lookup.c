@@ -1,75 +1,74 @@
 #include "policy/lookup.h"
 
-#include "cache/key.h"
-#include "cache/languages.h"
+#include "http/conditional.h"
 
-static bool credentials_allow(const Entry *entry, const CacheRequest *request) {
-    return (entry->flags & ENTRY_IS_PUBLIC) ||
-           !cache_request_is_personal(request, entry_part(entry, PART_VARY));
+static bool demands_revalidation(const CacheRequest *request, const Lookup *lookup, Time now) {
+    Directives wishes = directives_of_request(&request->http.fields);
+    return wishes.no_cache ||
+           (wishes.max_age != UNSTATED && now - lookup->entry->born > wishes.max_age * SECOND) ||
+           (wishes.min_fresh != UNSTATED && lookup->life.expires - now < wishes.min_fresh * SECOND);
 }
 
-bool cache_entry_suits(const Entry *entry, const CacheRequest *request) {
-    return key_equal(entry->node.key,
-                     cache_request_variant_key(request, entry_part(entry, PART_VARY))) &&
-           credentials_allow(entry, request);
-}
-
-static bool is_unproven(const Entry *entry, unsigned purge_state, Time now) {
-    return (purge_state & PURGE_STATE_UNPROVEN) ||
-           ((purge_state & PURGE_STATE_DOUBTED) && now >= entry->trusted_until * SECOND);
-}
-
-/* Each doubted entry has its own moment, the same on every instance, in the first four fifths of
- * the time allowed. That spreads the fetches out. */
-static bool is_due_for_recheck(const Entry *entry, unsigned purge_state, Time now, Time within) {
-    if (!(purge_state & PURGE_STATE_DOUBTED))
-        return purge_state & PURGE_STATE_UNCONFIRMED;
-    double part = 0.2 + 0.8 * (double)(entry->node.key.high % 1024) / 1024;
-    return now >= entry->trusted_until * SECOND - time_scaled(within, part);
-}
-
-static Use use_of(const Lookup *lookup, unsigned purge_state, Time now, Time recheck_within) {
-    if (is_unproven(lookup->entry, purge_state, now) || now >= lookup->life.while_revalidating)
-        return USE_AFTER_REVALIDATION;
-    if (now >= lookup->life.expires || (purge_state & PURGE_STATE_SOFT))
-        return USE_STALE_AND_REFRESH;
-    return is_due_for_recheck(lookup->entry, purge_state, now, recheck_within)
-               ? USE_FRESH_AND_RECHECK
-               : USE_FRESH;
-}
-
-Lookup cache_lookup(Cache *cache, const CacheRequest *request, Time now, Time recheck_within) {
-    Lookup lookup = {.key = request->key, .occupant = store_find(cache->store, request->key)};
-    Text vary = TEXT("");
-    if (lookup.occupant && (lookup.occupant->flags & ENTRY_IS_VARY_INDEX)) {
-        store_touch(lookup.occupant);
-        vary = entry_part(lookup.occupant, PART_VARY);
-        lookup.has_variants = true;
-        lookup.key = cache_request_variant_key(request, vary);
-        lookup.occupant = store_find(cache->store, lookup.key);
-    }
-    lookup.is_personal = cache_request_is_personal(request, vary);
-    Entry *entry = lookup.occupant;
-    if (!entry && vary.size)
-        entry = languages_find(cache->store, request, vary);
-    if (!entry || (entry->flags & ENTRY_IS_VARY_INDEX))
-        return lookup;
-    unsigned purge_state = ledger_state(cache->ledger, entry);
-    lookup.is_for_others = !credentials_allow(entry, request);
-    if ((purge_state & PURGE_STATE_VOID) || lookup.is_for_others)
-        return lookup;
-    Lookup found = lookup;
-    found.entry = entry;
-    found.life = entry_life(entry, request->route);
-    found.use = use_of(&found, purge_state, now, recheck_within);
-    /* Another request's variant is only borrowed, and is not this one's to revalidate. */
-    return entry == lookup.occupant || found.use == USE_FRESH ? found : lookup;
-}
-
-bool cache_may_serve_stale(Cache *cache, Entry *entry, const Route *route, Time now) {
-    if (!entry)
+bool lookup_is_hit(const CacheRequest *request, const Lookup *lookup, bool has_waited, Time now) {
+    if (lookup->use == USE_NONE || lookup->use == USE_AFTER_REVALIDATION)
         return false;
-    unsigned purge_state = ledger_state(cache->ledger, entry);
-    return !(purge_state & PURGE_STATE_VOID) && !is_unproven(entry, purge_state, now) &&
-           now < entry_life(entry, route).if_error;
+    return has_waited || !request->route->allow_client_no_cache ||
+           !demands_revalidation(request, lookup, now);
+}
+
+static bool is_signature(const Field *field) {
+    Text rest = field->value;
+    if (text_like(field->name, TEXT("authorization")))
+        return text_has(rest, ' ') &&
+               !text_like_any(text_cut(&rest, ' '), "bearer basic token jwt apikey api-key key");
+    return text_contains_like(field->name, TEXT("sign")) ||
+           text_contains_like(field->name, TEXT("hmac")) || text_like(field->name, TEXT("dpop"));
+}
+
+bool request_is_signed(const CacheRequest *request) {
+    if (!request->has_credentials || request->is_admitted)
+        return false;
+    FIELDS_EACH (field, &request->http.fields)
+        if (is_signature(field))
+            return true;
+    return request->has_url_secret && text_contains_like(request->target, TEXT("sig"));
+}
+
+bool request_must_go_as_sent(const CacheRequest *request) {
+    if (request_is(&request->http, "HEAD"))
+        return request->has_credentials && !request->is_admitted;
+    return (request->http.fields.present & conditional_fields) && request_is_signed(request);
+}
+
+static MissDecision decide_in_background(const Miss *miss) {
+    MarkerKind kind = miss->marker.kind;
+    if (kind == MARKER_HIT_FOR_PASS || kind == MARKER_BACK_OFF)
+        return (MissDecision){MISS_FAIL,
+                              miss->marker.reason ? miss->marker.reason : REASON_BACKING_OFF};
+    if (miss->rounds >= ROUNDS_MAX || miss->is_draining)
+        return (MissDecision){MISS_FAIL, REASON_OVERLOADED};
+    return (MissDecision){MISS_JOIN};
+}
+
+static bool is_sharing_futile(const Miss *miss) {
+    return miss->marker.kind == MARKER_HIT_FOR_PASS || miss->is_for_others ||
+           miss->rounds >= ROUNDS_MAX || miss->refusals >= REFUSALS_MAX ||
+           (miss->may_be_personal && miss->waited >= PATIENCE_TIME) ||
+           (miss->marker.kind == MARKER_UNSHARED && miss->wants_part);
+}
+
+MissDecision miss_decide(const Miss *miss) {
+    if (!miss->has_client)
+        return decide_in_background(miss);
+    if (miss->has_entry && (miss->bypass || miss->marker.kind == MARKER_BACK_OFF))
+        return (MissDecision){MISS_SERVE};
+    if (miss->bypass == REASON_ONLY_IF_CACHED)
+        return (MissDecision){MISS_FAIL, REASON_ONLY_IF_CACHED, 504};
+    if (miss->bypass)
+        return (MissDecision){MISS_PASS, miss->bypass};
+    if (miss->marker.kind == MARKER_BACK_OFF && !miss->wants_revalidation)
+        return (MissDecision){MISS_FAIL, REASON_BACKING_OFF, miss->marker.status};
+    if (miss->wants_revalidation || miss->must_go_as_sent || is_sharing_futile(miss))
+        return (MissDecision){MISS_FETCH_ALONE};
+    return (MissDecision){MISS_JOIN};
 }

@@ -1,30 +1,51 @@
-/* What the cache holds for a request, and whether it may be used. The time is an argument. */
+/* What a request does about what the cache holds. Values and the time go in, and an action comes
+ * out. */
 #pragma once
 
-#include "cache/cache.h"
+#include "cache/lookup.h"
+#include "cache/markers.h"
+
+/* After this many flights that did not suit it, a request stops joining others. */
+enum { ROUNDS_MAX = 8, REFUSALS_MAX = 2 };
+
+/* How long a request that may well need an answer of its own waits for someone else's. */
+#define PATIENCE_TIME (2 * SECOND)
+
+/* True if the entry may answer now. A client that has already waited makes no more demands. */
+bool lookup_is_hit(const CacheRequest *request, const Lookup *lookup, bool has_waited, Time now);
+
+/* True if the origin may check a signature over the method, the target or other headers. */
+bool request_is_signed(const CacheRequest *request);
+/* True if turning it into a plain GET of the whole body could change the origin's answer. */
+bool request_must_go_as_sent(const CacheRequest *request);
+
+typedef struct {
+    Reason bypass; /* found only now, since it costs too much to look for on a hit */
+    Marker marker;
+    int rounds, refusals; /* flights waited on, and those whose leader alone was refused */
+    Time waited;
+    bool has_client;
+    bool has_entry;          /* which could answer, though the request was picked to refresh it */
+    bool is_for_others;      /* the entry is closed to this request's credentials */
+    bool may_be_personal;    /* it has credentials, and the URL is not known to be public */
+    bool wants_part;         /* HEAD, Range or a condition */
+    bool wants_revalidation; /* of an entry that is still good */
+    bool must_go_as_sent;
+    bool is_draining;
+} Miss;
 
 typedef enum {
-    USE_NONE,
-    USE_FRESH,
-    USE_FRESH_AND_RECHECK, /* fresh, but Redis or the origin should vouch for it */
-    USE_STALE_AND_REFRESH,
-    USE_AFTER_REVALIDATION,
-} Use;
+    MISS_JOIN, /* the key's flight, or start it */
+    MISS_FETCH_ALONE,
+    MISS_PASS,
+    MISS_SERVE, /* the entry after all */
+    MISS_FAIL,  /* with stale if that is allowed */
+} MissAction;
 
-/* Its pointers last until the caller's epoch_leave. */
 typedef struct {
-    Key key;         /* where this request's answer is or belongs */
-    Entry *occupant; /* whatever is stored there */
-    Entry *entry;    /* the entry that this request may see, if any */
-    Use use;
-    Life life;
-    bool has_variants;
-    bool is_personal;
-    bool is_for_others; /* there is an entry, but not for a request with these credentials */
-} Lookup;
+    MissAction action;
+    Reason reason;
+    int status; /* of a failure */
+} MissDecision;
 
-Lookup cache_lookup(Cache *cache, const CacheRequest *request, Time now, Time recheck_within);
-/* True if the entry is this request's variant, and its credentials do not rule it out. */
-bool cache_entry_suits(const Entry *entry, const CacheRequest *request);
-/* True if the entry may stand in for an answer that failed. */
-bool cache_may_serve_stale(Cache *cache, Entry *entry, const Route *route, Time now);
+MissDecision miss_decide(const Miss *miss);

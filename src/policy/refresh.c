@@ -84,3 +84,34 @@ bool refresh_take_turn(Entry *entry, Time now) {
     return since + TURN_MS >= 2 * TURN_MS &&
            atomic_compare_exchange_strong(&entry->refreshed_at, &last, in_milliseconds(now));
 }
+
+/* A refresh that starts late blocks clients, so a slow fetch is forgotten slowly, and a quick 304
+ * says nothing of the next 200. One of over half a lifetime is past helping, and must not make the
+ * refreshes follow each other without pause. */
+void refresh_note_fetch(Entry *entry, Time measured, Time before, bool was_revalidation) {
+    Time remembered =
+        MIN(was_revalidation ? before : time_scaled(before, 0.97), lifetime_of(entry) / 2);
+    entry->fetch_time = (uint32_t)MIN(MAX(measured, remembered), UINT32_MAX);
+}
+
+/* Keys get a timer only when their refresh is near, which keeps the timers few. Where there can be
+ * none, one of the last hits stands in for it. */
+RefreshAction refresh_decide(const Hit *hit, double draw) {
+    const Lookup *lookup = hit->lookup;
+    const Entry *entry = lookup->entry;
+    if (lookup->use == USE_STALE_AND_REFRESH ||
+        (lookup->use == USE_FRESH_AND_RECHECK && hit->may_recheck))
+        return REFRESH_STALE;
+    if (entry != lookup->occupant && entry->has_refresh_timer)
+        return REFRESH_NOT_YET;
+    if (refresh_is_drawn(entry, hit->route, lookup->life.expires - hit->now, draw))
+        return REFRESH_EARLY;
+    if (entry->has_refresh_timer || !hit->route->refresh_popular || hit->is_draining)
+        return REFRESH_NOT_YET;
+    Time due = refresh_due(entry, hit->route, lookup->life.expires);
+    if (!refresh_is_wanted(entry, due, hit->now))
+        return REFRESH_NOT_YET;
+    if (hit->may_have_timer)
+        return REFRESH_BY_TIMER;
+    return refresh_is_last_chance(entry, due, hit->now) ? REFRESH_EARLY : REFRESH_NOT_YET;
+}

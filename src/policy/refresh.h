@@ -1,7 +1,7 @@
 /* When to refresh an entry before it expires. The time and the random draws are arguments. */
 #pragma once
 
-#include "cache/entry.h"
+#include "cache/lookup.h"
 
 /* How much to take off a new entry's lifetime, for a `draw` in (0, 1]. */
 Time refresh_jitter(const Entry *entry, const Route *route, Time now, double draw);
@@ -22,3 +22,20 @@ bool refresh_is_last_chance(const Entry *entry, Time due, Time now);
 
 /* True for one caller in each short interval, so that a herd of hits makes one attempt. */
 bool refresh_take_turn(Entry *entry, Time now);
+
+/* Sets the time that the entry's next fetch should be expected to take. `measured` runs to the end
+ * of the body, and `before` was the last entry's. */
+void refresh_note_fetch(Entry *entry, Time measured, Time before, bool was_revalidation);
+
+typedef struct {
+    const Lookup *lookup;
+    const Route *route;
+    bool may_recheck;    /* someone can be asked about an entry in doubt */
+    bool may_have_timer; /* with this request */
+    bool is_draining;
+    Time now;
+} Hit;
+
+typedef enum { REFRESH_NOT_YET, REFRESH_STALE, REFRESH_EARLY, REFRESH_BY_TIMER } RefreshAction;
+
+RefreshAction refresh_decide(const Hit *hit, double draw);

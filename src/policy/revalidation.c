@@ -1,5 +1,27 @@
 #include "policy/revalidation.h"
 
+#include "http/conditional.h"
+#include "purge/record.h"
+
+/* A date cannot tell two versions of the same second apart, and a purge says that there are two. */
+void revalidation_add_conditions(Buffer *block, const Entry *stored) {
+    Text etag = block_get(entry_block(stored), TEXT("etag"));
+    Text modified = block_get(entry_block(stored), TEXT("last-modified"));
+    if (etag.size)
+        block_add(block, TEXT("If-None-Match"), etag);
+    if (modified.size && !(stored->purge_state & (PURGE_STATE_SOFT | PURGE_STATE_EXPIRED)))
+        block_add(block, TEXT("If-Modified-Since"), modified);
+}
+
+bool revalidation_confirms(const Fields *fields, const Entry *stored) {
+    Text etag = block_get(entry_block(stored), TEXT("etag"));
+    Text modified = block_get(entry_block(stored), TEXT("last-modified"));
+    if (fields_have(fields, FIELD_ETAG))
+        return etags_match_weakly(etag, fields_get(fields, FIELD_ETAG));
+    return etag.size || !fields_have(fields, FIELD_LAST_MODIFIED) ||
+           text_equal(modified, fields_get(fields, FIELD_LAST_MODIFIED));
+}
+
 static bool is_replaced(const Fields *fields, size_t count, Text name) {
     for (size_t i = 0; i < count; i++)
         if (text_like(fields->items[i].name, name))
@@ -7,18 +29,31 @@ static bool is_replaced(const Fields *fields, size_t count, Text name) {
     return false;
 }
 
-bool intake_merge(Fields *fields, const Entry *stored) {
+static bool vary_covers(const Fields *fields, Text names) {
+    for (Text name; list_next_item(&names, &name);)
+        if (!fields_have_item(fields, FIELD_VARY, name))
+            return false;
+    return true;
+}
+
+/* Frameworks answer a 304 before the code that adds to Vary or sets tags has run. The stored body
+ * still depends on all that it did, so those are added to and never narrowed. The old Date would
+ * make the renewed entry as old as before. */
+static bool survives(const Fields *fields, size_t count, Text name, Text value) {
+    if (text_like(name, TEXT("vary")))
+        return !vary_covers(fields, value);
+    return !text_like(name, TEXT("date")) && !is_replaced(fields, count, name);
+}
+
+bool revalidation_merge(Fields *fields, const Entry *stored) {
     Text block = entry_block(stored);
     /* The stored bytes are what they were, whatever the 304 says of them. */
     fields_remove_hop_by_hop(fields);
     fields_remove(fields, FIELD_BIT(CONTENT_ENCODING) | FIELD_BIT(CONTENT_RANGE) |
-                              FIELD_BIT(DIGEST) |
-                              (block_get(block, TEXT("etag")).size ? FIELD_BIT(ETAG) : 0));
+                              FIELD_BIT(DIGEST) | FIELD_BIT(ETAG));
     size_t count = fields->count;
-    /* The old Date would make the refreshed entry as old as before. */
     for (Text name, value; block_next(&block, &name, &value);)
-        if (!text_like(name, TEXT("date")) && !is_replaced(fields, count, name) &&
-            !fields_add(fields, name, value))
+        if (survives(fields, count, name, value) && !fields_add(fields, name, value))
             return false;
     return true;
 }

@@ -1,15 +1,13 @@
 #include "policy/storing.h"
 
 #include "base/log.h"
-#include "base/random.h"
 #include "cache/key.h"
 #include "encoding/coding.h"
+#include "graphql/operation.h"
 #include "http/conditional.h"
 #include "http/date.h"
-#include "http/graphql.h"
 #include "http/tags.h"
 #include "policy/freshness.h"
-#include "policy/refresh.h"
 #include "policy/stored_fields.h"
 
 static const FieldSet coding_fields =
@@ -198,7 +196,6 @@ static void describe_stored(const Draft *draft, Entry *entry) {
     entry->fetch_time = (uint32_t)MIN(intake->delay, UINT32_MAX);
     entry->born = intake->now - freshness->age;
     entry->expires = entry->born + freshness->lifetime;
-    entry->expires -= refresh_jitter(entry, draft->route, intake->now, random_fraction());
     entry->stale_while_revalidate = freshness->stale_while_revalidate;
     entry->stale_if_error = freshness->stale_if_error;
     entry->stale_for =

@@ -1,12 +1,14 @@
 #include "proxy/proxy.h"
 
+#include "fill/fill.h"
 #include "observe/access_log.h"
 #include "observe/ranking.h"
-#include "proxy/ahead.h"
-#include "proxy/fill.h"
-#include "proxy/serve.h"
 #include "proxy/states.h"
-#include "proxy/warm.h"
+#include "refresh/hits.h"
+#include "refresh/timers.h"
+#include "request/late_purges.h"
+#include "request/pass.h"
+#include "request/serve.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -16,19 +18,27 @@ static Worker *worker_start(Proxy *proxy, size_t index) {
     if (!worker || !(worker->loop = loop_new()) ||
         !(worker->transport = transport_new(worker->loop)) ||
         !(worker->observer = observer_new(proxy->observatory, worker->loop, index)) ||
-        (!index && !(worker->warmer = warmer_new(worker)))) {
+        (!index && !(proxy->warmer = warmer_new(worker)))) {
         free(worker);
         return NULL;
     }
-    worker->proxy = proxy;
     worker->index = index;
+    worker->cache = proxy->cache;
+    worker->fleet = proxy->fleet;
+    worker->flights = proxy->flights;
+    worker->load = &proxy->load;
+    worker->helper = proxy->helper;
+    worker->recheck_within = proxy->recheck_within;
+    worker->on_hit = refresh_on_hit;
     list_init(&worker->fills);
-    list_init(&worker->watches);
+    list_init(&worker->passes);
+    list_init(&worker->late_purges);
+    list_init(&worker->refresh_timers);
     Server *server = &worker->server;
     server->loop = worker->loop;
     server->handler = serve_request;
     server->context = worker;
-    server->connection_count = &proxy->connection_count;
+    server->connection_count = &proxy->load.connections;
     server->is_counted = true;
     server_start(server);
     if (loop_start(worker->loop, "corral-worker"))
@@ -43,14 +53,15 @@ Proxy *proxy_new(Cache *cache, Fleet *fleet, const Config *config, size_t worker
         return NULL;
     *proxy = (Proxy){.cache = cache,
                      .fleet = fleet,
+                     .auth = auth_new(),
                      .flights = flights_new(),
                      .observatory = observatory_new(worker_count),
-                     .compressor = loop_new(),
+                     .helper = loop_new(),
                      .recheck_within = config->redis.recheck_within,
                      .workers = calloc(worker_count, sizeof(void *)),
                      .states = states_new()};
-    bool is_whole = proxy->flights && proxy->observatory && proxy->compressor && proxy->workers &&
-                    proxy->states && loop_start(proxy->compressor, "corral-gzip");
+    bool is_whole = proxy->auth && proxy->flights && proxy->observatory && proxy->helper &&
+                    proxy->workers && proxy->states && loop_start(proxy->helper, "corral-helper");
     while (is_whole && proxy->worker_count < worker_count) {
         proxy->workers[proxy->worker_count] = worker_start(proxy, proxy->worker_count);
         is_whole = proxy->workers[proxy->worker_count++] != NULL;
@@ -58,8 +69,11 @@ Proxy *proxy_new(Cache *cache, Fleet *fleet, const Config *config, size_t worker
     return is_whole ? proxy : NULL;
 }
 
-bool proxy_prepare(Proxy *proxy, Config *config) {
-    return states_attach(proxy, config) && observatory_attach(proxy->observatory, config);
+bool proxy_prepare(Proxy *proxy, Config *config, Buffer *errors) {
+    if (states_attach(proxy, config) && observatory_attach(proxy->observatory, config))
+        return auth_attach(proxy->auth, config, errors);
+    buffer_add(errors, TEXT("out of memory\n"));
+    return false;
 }
 
 typedef struct {
@@ -92,7 +106,7 @@ static void activate(void *context) {
     worker->config = config_hold(visit->config);
     server_configure(&worker->server, &worker->config->server, visit->tls,
                      connection_limit(worker->config));
-    ahead_on_config(worker);
+    refresh_timers_configure(worker);
 }
 
 void proxy_activate(Proxy *proxy, Config *config, Tls *tls) {
@@ -117,17 +131,23 @@ bool proxy_listen(Proxy *proxy, const int *fds, bool secure) {
 static void drain(void *context) {
     Worker *worker = ((Visit *)context)->worker;
     server_drain(&worker->server);
-    ahead_stop(worker);
+    refresh_timers_stop(worker);
 }
 
 void proxy_drain(Proxy *proxy) {
     on_each_worker(proxy, drain, &(Visit){0});
 }
 
+bool proxy_is_idle(Proxy *proxy) {
+    return !proxy->load.connections && !proxy->load.open_writes;
+}
+
 static void abort_fetches(void *context) {
     Worker *worker = ((Visit *)context)->worker;
     server_close_all(&worker->server);
     fills_abort(worker);
+    passes_abort(worker);
+    late_purges_flush(worker);
     observer_flush(worker->observer);
 }
 
@@ -137,7 +157,8 @@ void proxy_abort_fetches(Proxy *proxy) {
 }
 
 void proxy_stop(Proxy *proxy) {
-    loop_stop(proxy->compressor);
+    auth_stop(proxy->auth);
+    loop_stop(proxy->helper);
     for (size_t i = 0; i < proxy->worker_count; i++)
         loop_stop(proxy->workers[i]->loop);
 }

@@ -3,7 +3,7 @@
 #include "fuzz/common.h"
 
 #include "cache/key.h"
-#include "http/graphql.h"
+#include "graphql/operation.h"
 #include "net/connection.h"
 #include "route/mapping.h"
 

@@ -1,11 +1,11 @@
 /* An origin's head, from its lines to an entry, a revalidation and a record. */
 #include "fuzz/common.h"
 
+#include "cache/invalidation.h"
 #include "encoding/coding.h"
 #include "origin/head.h"
 #include "persist/record.h"
 #include "policy/storing.h"
-#include "proxy/purging.h"
 #include "route/mapping.h"
 
 static void take_head(const ResponseHead *head, Text body) {

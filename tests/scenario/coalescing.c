@@ -61,7 +61,7 @@ TEST(a_retry_that_works_answers_every_waiter) {
 
 TEST(retry_after_rests_the_key_on_every_instance) {
     origin_answers(.status = 429, .headers = "Retry-After: 50\r\n");
-    Instance **fleet = fleet_of(2, "");
+    Instance **fleet = fleet_of(2, "set_request_header = X-Api-Key: shared");
     assert_status(get(fleet[0], "/"), 429);
     Message rested = get(fleet[1], "/");
     assert_status(rested, 429);
@@ -210,12 +210,11 @@ TEST(a_new_instance_serves_what_the_fleet_has_cached) {
 TEST(a_waiter_has_a_deadline_and_the_fetch_goes_on) {
     origin_answers(.headers = CACHEABLE);
     Instance *corral = instance_start("wait_timeout = 100ms");
-    origin_hold(HOLD_HEAD);
+    Herd first = herd_gather(ALONE(corral), 1, "/", "");
     Message late = get(corral, "/");
     assert_status(late, 504);
     assert_cache_status(late, "wait-timeout");
-    AWAIT(origin_count() == 1);
-    origin_release();
+    assert_body(herd_finish(first)[0], "1:");
     AWAIT(metric(corral, "cache_entries") == 1);
     assert_body(get(corral, "/"), "1:");
 }

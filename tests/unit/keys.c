@@ -1,7 +1,7 @@
 #include "unit/fixtures.h"
 
 #include "cache/key.h"
-#include "http/graphql.h"
+#include "graphql/operation.h"
 #include "http/target.h"
 
 TEST(two_requests_have_one_key_only_if_their_keyed_parts_are_the_same) {

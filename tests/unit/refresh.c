@@ -34,7 +34,9 @@ TEST(jitter_only_shortens_and_spreads_over_its_whole_range) {
     const CacheRequest *request = request_of(config_with(""), "/", "");
     int seen[10] = {0};
     for (int i = 0; i < 1000; i++) {
-        Time left = entry_for(request, 100, 0)->expires - NOW;
+        const Entry *entry = entry_for(request, 100, 0);
+        Time left =
+            entry->expires - NOW - refresh_jitter(entry, request->route, NOW, random_fraction());
         ck_assert(left >= 90 * SECOND && left < 100 * SECOND);
         seen[left / SECOND - 90]++;
     }

@@ -1,0 +1,69 @@
+/* What an origin's head, or the lack of one, means for the response, for the key's old entry and
+ * for its next requests. Values and the time go in, and an action comes out. */
+#pragma once
+
+#include "cache/markers.h"
+
+/* The entry that the fetch would replace. */
+typedef enum {
+    BASE_NONE,
+    BASE_FRESH,
+    BASE_STALE,
+    BASE_PURGED, /* softly, or by a write that failed */
+} BaseState;
+
+/* Whose request it was. */
+typedef enum {
+    ASKER_ANONYMOUS,
+    ASKER_KEYED,    /* its credentials are in the key, so the entry is this user's own */
+    ASKER_ADMITTED, /* one of several users who share the key by `auth` */
+    ASKER_PERSONAL, /* it has credentials that are not in the key */
+} Asker;
+
+/* How things stood when the fetch ended or was answered. */
+typedef struct {
+    Asker asker;
+    BaseState base;
+    Marker marker;  /* the key's, when the fetch began */
+    bool is_shared; /* others may have joined it */
+    bool is_background;
+    bool has_stale; /* the old entry may stand in for a failure */
+    bool is_known_public;
+    bool shares_a_quota; /* so a 429 is about every client */
+    Time retry_after;
+    Time now;
+} Attempt;
+
+typedef struct {
+    int status;
+    Reason refusal;    /* by the rules of storing */
+    bool is_reusable;  /* without asking the origin again */
+    bool answers_part; /* of one request's method, Range or conditions, so not of the key */
+    bool has_foreign_coding;
+    bool is_too_large;
+} Head;
+
+typedef enum {
+    HEAD_STORE,
+    HEAD_STREAM, /* to every waiter that it suits, and keep nothing */
+    HEAD_RELAY,  /* to the client that asked, and no other */
+} HeadAction;
+
+typedef struct {
+    HeadAction action;
+    Reason reason;
+    Marker marker;
+    bool clears_marker, drops_base;
+    bool is_refusal; /* of this one client; it says nothing of what others would get */
+} HeadDecision;
+
+HeadDecision head_decide(const Attempt *attempt, const Head *head);
+/* For a body that turns out too large, too slow or too much for memory. */
+HeadDecision head_decide_stream(const Attempt *attempt, Reason reason);
+
+/* What a client is told of a fetch that got no whole answer. */
+int failure_status(Reason failure);
+/* True if corral gave up by itself, so that asking the origin again would not help. */
+bool failure_is_ours(Reason failure);
+/* One more try, or a back-off. */
+Marker failure_marker(const Attempt *attempt, int status, Reason reason);

@@ -1,0 +1,145 @@
+#include "request/relay.h"
+
+#include "base/metrics.h"
+#include "request/deliver.h"
+#include "worker/encoder.h"
+
+/* A client with a fast link must not keep the others from their turn. */
+enum { CHUNKS_PER_TURN = 16 };
+
+static void report(Client *client, const FlightStatus *status, bool is_leader) {
+    Report *report = &client->seen.report;
+    Reason refusal = status->progress.refusal;
+    bool is_from_fleet = status->source >= SOURCE_REDIS;
+    *report = (Report){.reason = refusal, .forward = report->forward, .is_stored = !refusal};
+    if (!is_from_fleet)
+        report->forward_status =
+            status->source == SOURCE_REVALIDATION ? 304 : status->entry->status;
+    client->seen.upstream_time = status->upstream_time;
+    if (is_from_fleet || !is_leader)
+        client->seen.saved = is_from_fleet ? status->entry->fetch_time : status->upstream_time;
+    if (status->source == SOURCE_REDIS) {
+        *report = (Report){.outcome = OUTCOME_SHARED};
+    } else if (is_from_fleet || !is_leader) {
+        report->outcome = OUTCOME_COALESCED;
+        metric_add(is_from_fleet ? METRIC_COALESCED_BY_FLEET : METRIC_COALESCED_LOCALLY, 1);
+    } else {
+        report->outcome = refusal                                 ? OUTCOME_PASS
+                          : status->source == SOURCE_REVALIDATION ? OUTCOME_REVALIDATED
+                                                                  : OUTCOME_MISS;
+    }
+}
+
+/* The trailers speak of the origin's bytes, so they are not for a client that gets others. */
+static bool takes_stored_form(const Client *client, const FlightStatus *status) {
+    const Progress *progress = &status->progress;
+    return progress->is_kept && progress->is_complete && !progress->is_as_sent &&
+           (!status->trailers.size || entry_needs_decoding(status->entry, client->request) ||
+            fields_have(&client->request->http.fields, FIELD_RANGE));
+}
+
+RelayResult relay_begin(Relay *relay, Client *client, Waiter *waiter,
+                        const FlightSnapshot *snapshot) {
+    const FlightStatus *status = &snapshot->status;
+    const Progress *progress = &status->progress;
+    Text withheld = waiter->is_leader ? status->withheld : TEXT("");
+    report(client, status, waiter->is_leader);
+    if (takes_stored_form(client, status))
+        return deliver_entry(client, status->entry, withheld, clock_now()) ? RELAY_HAS_ENDED
+                                                                           : RELAY_NEEDS_DECODING;
+
+    bool is_whole = progress->is_complete && !status->trailers.size;
+    bool has_no_body = progress->is_as_sent && request_is(&client->request->http, "HEAD");
+    Delivery delivery = {.entry = status->entry,
+                         .extra_block = withheld,
+                         .length = is_whole && !has_no_body ? snapshot->received : progress->length,
+                         .start = snapshot->body,
+                         .is_complete =
+                             is_whole && (int64_t)snapshot->body.text.size == snapshot->received,
+                         .is_as_sent = progress->is_as_sent,
+                         .is_cached = status->is_cacheable};
+    Selection rest = deliver_head(client, &delivery, clock_now());
+    if (!rest.size)
+        return RELAY_HAS_ENDED;
+    relay->left = rest.size;
+    flight_advance(waiter, rest.from, text_first(snapshot->body.text, (size_t)rest.from));
+    return relay_continue(relay, client, waiter);
+}
+
+static bool is_same_field(const Entry *a, const Entry *b, Text name) {
+    return text_equal(block_get(entry_block(a), name), block_get(entry_block(b), name));
+}
+
+static bool has_same_head(const Relay *relay, const FlightStatus *status) {
+    return status->entry->status == relay->head->status &&
+           status->progress.length == relay->length &&
+           is_same_field(status->entry, relay->head, TEXT("etag")) &&
+           is_same_field(status->entry, relay->head, TEXT("content-encoding"));
+}
+
+/* Reads past what the client has had. If that is the same, the client ends up with exactly the
+ * second response, whether or not the rest has changed. False if it is not. */
+static bool catch_up(Relay *relay, Waiter *waiter, const FlightSnapshot *snapshot) {
+    const FlightStatus *status = &snapshot->status;
+    Text piece = text_first(snapshot->body.text, (size_t)(relay->position - waiter->position));
+    if (status->progress.phase != FLIGHT_ANSWERED)
+        return !status->progress.failure;
+    if (!waiter->position && !has_same_head(relay, status))
+        return false;
+    if (!piece.size && waiter->position < relay->position)
+        return !status->progress.failure && !status->progress.is_complete;
+    relay->checksum_so_far = flight_checksum(relay->checksum_so_far, piece);
+    flight_advance(waiter, waiter->position + (int64_t)piece.size, piece);
+    task_post(&waiter->wake);
+    if (waiter->position < relay->position)
+        return true;
+    relay_free(relay);
+    return relay->checksum_so_far == relay->checksum;
+}
+
+/* False if there was nothing to send. */
+static bool send_chunk(Relay *relay, Client *client, Waiter *waiter,
+                       const FlightSnapshot *snapshot) {
+    const Progress *progress = &snapshot->status.progress;
+    Slice piece = {snapshot->body.blob, text_first(snapshot->body.text, (size_t)relay->left)};
+    if (piece.text.size) {
+        deliver_bytes(client, piece);
+        relay->left -= relay->left == LENGTH_UNKNOWN ? 0 : (int64_t)piece.text.size;
+        flight_advance(waiter, waiter->position + (int64_t)piece.text.size, piece.text);
+    }
+    bool has_had_all = waiter->position >= snapshot->received;
+    if (!relay->left || (has_had_all && progress->is_complete))
+        deliver_end(client, snapshot->status.trailers);
+    else if (has_had_all && progress->failure && !stream_is_busy(client->stream))
+        deliver_cut(client);
+    return !has_had_all;
+}
+
+RelayResult relay_continue(Relay *relay, Client *client, Waiter *waiter) {
+    bool has_more = true;
+    for (int turn = 0; has_more && client->stream && !stream_is_busy(client->stream); turn++) {
+        if (turn == CHUNKS_PER_TURN) {
+            task_post(&waiter->wake);
+            break;
+        }
+        FlightSnapshot snapshot = flight_snapshot(waiter);
+        bool has_fallen_behind = snapshot.has_fallen_behind;
+        has_more = false;
+        if (has_fallen_behind)
+            *relay = (Relay){relay->left, entry_hold(snapshot.status.entry),
+                             snapshot.status.progress.length, waiter->position, waiter->checksum};
+        else if (!relay->head)
+            has_more = send_chunk(relay, client, waiter, &snapshot);
+        else if (!catch_up(relay, waiter, &snapshot))
+            deliver_cut(client);
+        flight_snapshot_release(&snapshot);
+        if (has_fallen_behind)
+            return RELAY_FELL_BEHIND;
+    }
+    return client->stream ? RELAY_GOES_ON : RELAY_HAS_ENDED;
+}
+
+void relay_free(Relay *relay) {
+    entry_release(relay->head);
+    relay->head = NULL;
+}
