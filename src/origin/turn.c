@@ -160,9 +160,9 @@ void turn_hear(Turn *turn, int status, const Fields *fields) {
         if (turn->rates[level])
             turn->rates[level]->answered_at = now;
     Allowance allowance;
-    if (!turn->obeys_origin || !rate_fields_read(status, fields, clock_wall(), &allowance))
-        return;
     Rate *rate = turn->rates[RATE_OF_ROUTE];
+    if (!rate || !turn->obeys_origin || !rate_fields_read(status, fields, clock_wall(), &allowance))
+        return;
     allowance.until += now;
     allowance.remaining -= rate->in_progress;
     rate_obey(rate, allowance, now);

@@ -107,6 +107,16 @@ bool history_may_hold(const History *history, uint32_t hint, Mark since) {
            latest_is_after(&history->hints[hint / HINTS], since);
 }
 
+uint64_t history_may_hold_each(const History *history, const uint32_t *hints, size_t count,
+                               Mark since) {
+    uint64_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&history->hints[hints[i] % HINTS]);
+    for (size_t i = 0; i < count; i++)
+        found |= (uint64_t)history_may_hold(history, hints[i], since) << i;
+    return found;
+}
+
 static void find_in(const Generation *generation, Place place, Mark since, Findings *findings) {
     uint32_t label;
     for (size_t slot = place.slot; (label = generation->labels[slot]); slot = (slot + 1) % SLOTS) {

@@ -39,6 +39,10 @@ void history_forget_numbers(History *history);
 
 /* False if no purge with this hint came after `since`, not even a forgotten one. */
 bool history_may_hold(const History *history, uint32_t hint, Mark since);
+/* The same for up to 64 hints, as a bit for each. It is much quicker than asking for them in turn.
+ */
+uint64_t history_may_hold_each(const History *history, const uint32_t *hints, size_t count,
+                               Mark since);
 
 /* What the purges after some mark did to an entry. It starts zeroed. */
 typedef struct {

@@ -81,19 +81,25 @@ static void find_prefixes_of(const PurgeIndex *index, Text text, Mark since, Fin
     uint64_t state = HINT_START;
     size_t hashed = 0;
     for (size_t word = 0; word <= MIN(text.size, PURGE_PREFIX_MAX) / 64; word++) {
+        uint32_t hints[64];
+        size_t lengths[64];
+        size_t count = 0;
         for (uint64_t bits = index->lengths[word]; bits; bits &= bits - 1) {
             size_t length = word * 64 + (size_t)__builtin_ctzll(bits);
-            if (length > text.size)
-                return;
-            if (!latest_is_after(&index->of_length[length], since))
+            if (length > text.size || !latest_is_after(&index->of_length[length], since))
                 continue;
             state = hint_add(state, (Text){text.at + hashed, length - hashed});
-            hashed = length;
-            if (!has_hints || history_may_hold(index->groups, hint_of_prefix(state), since))
-                history_find(index->groups,
-                             purge_of(PURGE_PREFIX, text_first(text, length), PURGE_HARD), since,
-                             findings);
+            hints[count] = hint_of_prefix(state);
+            lengths[count++] = hashed = length;
         }
+        uint64_t suspects = count && has_hints
+                                ? history_may_hold_each(index->groups, hints, count, since)
+                                : UINT64_MAX;
+        for (size_t i = 0; suspects && i < count; i++)
+            if (suspects >> i & 1)
+                history_find(index->groups,
+                             purge_of(PURGE_PREFIX, text_first(text, lengths[i]), PURGE_HARD),
+                             since, findings);
     }
 }
 

@@ -51,6 +51,19 @@ static char *epoch_of(const Pair *pair) {
     return redis_say(pair->redis, "HGET corral:{log}:state epoch");
 }
 
+TEST(a_stop_waits_until_the_backlog_is_sent) {
+    Pair pair = pair_with("", RECHECK);
+    write_during_a_blip(&pair);
+    kill(pair.writer->pid, SIGTERM);
+    AWAIT(strstr(instance_log(pair.writer), "drain"));
+    pair.relay->state = LINK_UP;
+    AWAIT(strcmp(get(pair.reader, "/item").body, "1:") != 0);
+    AWAIT(strstr(instance_log(pair.writer), "stopped"));
+    instance_kill(pair.writer);
+    assert_lacks(instance_log(pair.writer), "never reached");
+    ck_assert_int_eq(metric(pair.reader, "purge_gaps_total"), 0);
+}
+
 TEST_EACH(the_backlog_is_sent_after_a_restart, 2) {
     Pair pair = pair_with(NO_DRAIN "[cache]\nsnapshot = snapshot\n", "");
     write_during_a_blip(&pair);
@@ -72,6 +85,18 @@ TEST_EACH(the_rest_revalidate_when_a_member_vanishes_with_a_purge, 2) {
         skip_ahead(&pair);
     AWAIT(metric(pair.reader, "purge_gaps_total") == 1);
     ck_assert_str_ne(get(instance_start(""), "/item").body, "1:");
+    AWAIT(strcmp(get(pair.reader, "/item").body, "1:") != 0);
+}
+
+TEST_EACH(the_rest_revalidate_when_a_member_ends_with_a_write_at_the_origin, 2) {
+    Pair pair = pair_with(NO_DRAIN, RECHECK);
+    origin_hold(HOLD_HEAD);
+    begin(pair.writer, "PUT /item", "", "");
+    AWAIT(origin_count() == 2);
+    AWAIT(strstr(redis_say(pair.redis, "HGET corral:{log}:state writes"), "1"));
+    (which ? instance_stop : instance_kill)(pair.writer);
+    origin_release();
+    skip_ahead(&pair);
     AWAIT(strcmp(get(pair.reader, "/item").body, "1:") != 0);
 }
 
