@@ -42,7 +42,7 @@ static unsigned shared_state(Ledger *ledger, Entry *entry, uint64_t number) {
 
 static void purge_others(Ledger *ledger, PurgeKind kind, int count) {
     for (int i = 0; i < count; i++) {
-        BUFFER_ON_STACK(list, 2 * PURGE_SIZE);
+        BUFFER_ON_STACK(list, 2 * (size_t)PURGE_SIZE);
         char name[32];
         snprintf(name, sizeof name, "/%x", (unsigned)i + 256);
         purge_add(&list, purge_of(kind, text_of(name), PURGE_HARD));
