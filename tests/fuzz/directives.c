@@ -1,6 +1,8 @@
 /* Header lines, as a request's and as a response's cache directives and dates. */
 #include "fuzz/common.h"
 
+#include "policy/freshness.h"
+
 void fuzz(Text input) {
     FIELDS_ON_STACK(fields);
     fuzz_take_fields(&input, &fields);

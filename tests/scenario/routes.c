@@ -178,6 +178,13 @@ TEST(a_plain_client_gets_the_plain_bodys_own_etag) {
     assert_fetches(2);
 }
 
+TEST(a_search_over_max_body_purges_no_other) {
+    Instance *corral = instance_start("ttl = 1m\nmethods = GET, POST\nmax_body = 1KB");
+    assert_body(ask(corral, "POST /search", "", "shoes"), "1:shoes");
+    assert_status(ask(corral, "POST /search", "", repeated("x", 2000)), 200);
+    assert_body(ask(corral, "POST /search", "", "shoes"), "1:shoes");
+}
+
 TEST(links_to_the_origin_come_back_through_corral) {
     const char *links =
         "<%s/a?page=2,3>; rel=next; title=\"</v1/x>\", <https://other.test/v1/>, <%s/b>, <";

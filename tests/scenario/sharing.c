@@ -205,3 +205,28 @@ TEST(no_hit_bears_the_first_clients_request_id) {
     assert_lacks(hit.head, "X-Correlation-Id");
     assert_has(hit.head, "X-Frame-Options");
 }
+
+TEST(keep_cookies_hides_the_rest_from_the_origin_and_the_cache) {
+    Instance *corral = instance_start("ttl = 1m\nkeep_cookies = id\nkey_cookies = id");
+    assert_body(get_with(corral, "/", "Cookie: _ga=1; id=ann; b=2\r\n"), "1:id=ann");
+    assert_body(get_with(corral, "/", "Cookie: id=ann; _ga=2\r\n"), "1:id=ann");
+    assert_body(get_with(corral, "/", "Cookie: _ga=3\r\n"), "2:");
+    assert_body(get(corral, "/"), "2:");
+}
+
+TEST(no_write_goes_out_with_a_lent_key) {
+    Instance *corral = instance_start("refuse_writes = on\nmethods = GET, POST\nmax_body = 1KB");
+    assert_status(ask(corral, "DELETE /", "", NULL), 405);
+    assert_status(ask(corral, "POST /", "", "{\"query\": \"mutation { a }\"}"), 405);
+    assert_status(ask(corral, "POST /", "", repeated(" ", 2000)), 405);
+    assert_body(ask(corral, "POST /", "", "shoes"), "1:shoes");
+}
+
+TEST(the_client_that_asked_gets_its_cookie_with_a_converted_body_too) {
+    origin_answers(.headers = CACHEABLE "Set-Cookie: id=1\r\n", .is_gzip = true,
+                   .body = repeated("text ", 100));
+    Instance *corral = instance_start("strip_set_cookie = on");
+    ck_assert_str_eq(header(get(corral, "/"), "Set-Cookie"), "id=1");
+    assert_lacks(get(corral, "/").head, "Set-Cookie");
+    assert_fetches(1);
+}
