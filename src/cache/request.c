@@ -162,8 +162,8 @@ bool cache_request_is_write(const CacheRequest *request, Reason bypass) {
     if (is_overridden || route->bypass || !route_caches_method(route, http->method))
         return true;
     /* Where writes are refused, a mutation must not get through by being too long to read. */
-    return bypass == REASON_NOT_A_QUERY ||
-           (route->refuse_writes && !request_has_whole_body(http)) ||
+    bool is_too_long = !request_has_whole_body(http) || http->body_size > route->max_body;
+    return bypass == REASON_NOT_A_QUERY || (route->refuse_writes && is_too_long) ||
            cache_request_may_mutate(request);
 }
 
