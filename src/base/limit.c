@@ -12,21 +12,26 @@ void limit_init(Limit *limit) {
 LimitState limit_read(Limit *limit) {
     pthread_mutex_lock(&limit->lock);
     LimitState state = limit->state;
+    state.active = limit->active;
     pthread_mutex_unlock(&limit->lock);
     return state;
 }
 
-int64_t limit_slots(const LimitState *state) {
+static int64_t slots_of(const LimitState *state) {
     int64_t slots = state->cap ? MIN(state->cap, state->quota) : INT64_MAX;
     return state->ceiling ? MIN(slots, state->ceiling) : slots;
 }
 
+int64_t limit_slots(const LimitState *state) {
+    return state->cap || state->ceiling ? slots_of(state) : 0;
+}
+
 static void grant_queued(Limit *limit) {
-    while (limit->state.queued && limit->state.active < limit_slots(&limit->state)) {
+    while (limit->state.queued && limit->active < slots_of(&limit->state)) {
         List *queue = list_is_empty(&limit->urgent) ? &limit->background : &limit->urgent;
         Ticket *ticket = OWNER_OF(list_take(queue), Ticket, link);
         limit->state.queued--;
-        limit->state.active++;
+        limit->active++;
         ticket->is_granted = true;
         task_post(ticket->wake);
     }
@@ -35,6 +40,7 @@ static void grant_queued(Limit *limit) {
 static void set_bound(Limit *limit, int64_t *bound, int64_t value) {
     pthread_mutex_lock(&limit->lock);
     *bound = value;
+    limit->is_bounded = limit->state.cap || limit->state.ceiling;
     grant_queued(limit);
     pthread_mutex_unlock(&limit->lock);
 }
@@ -57,11 +63,15 @@ void limit_set_retired(Limit *limit, bool is_retired) {
     pthread_mutex_unlock(&limit->lock);
 }
 
+static void grant(Limit *limit, Ticket *ticket) {
+    limit->active++;
+    *ticket = (Ticket){.limit = limit, .is_granted = true};
+}
+
 static void join(Limit *limit, Ticket *ticket, Task *wake, bool is_urgent, int64_t queue_max) {
     LimitState *state = &limit->state;
-    if (state->active < limit_slots(state)) {
-        state->active++;
-        *ticket = (Ticket){.limit = limit, .is_granted = true};
+    if (!state->queued && limit->active < slots_of(state)) {
+        grant(limit, ticket);
         return;
     }
     if (!state->queued && limit->starved)
@@ -75,6 +85,10 @@ static void join(Limit *limit, Ticket *ticket, Task *wake, bool is_urgent, int64
 }
 
 Admission limit_enter(Limit *limit, Ticket *ticket, Task *wake, bool is_urgent, int64_t queue_max) {
+    if (!ticket->limit && !limit->is_bounded) {
+        grant(limit, ticket);
+        return ADMIT_GRANTED;
+    }
     pthread_mutex_lock(&limit->lock);
     if (!ticket->limit) {
         join(limit, ticket, wake, is_urgent, queue_max);
@@ -94,9 +108,19 @@ void limit_leave(Ticket *ticket) {
     Limit *limit = ticket->limit;
     if (!limit)
         return;
+    /* The slot is free before the bound is read, so a cap that is set meanwhile misses nobody. */
+    if (!ticket->wake) {
+        limit->active--;
+        *ticket = (Ticket){0};
+        if (!limit->is_bounded)
+            return;
+    }
     pthread_mutex_lock(&limit->lock);
     list_remove(&ticket->link);
-    --*(ticket->is_granted ? &limit->state.active : &limit->state.queued);
+    if (ticket->is_granted)
+        limit->active--;
+    else if (ticket->wake)
+        limit->state.queued--;
     *ticket = (Ticket){0};
     grant_queued(limit);
     pthread_mutex_unlock(&limit->lock);

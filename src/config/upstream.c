@@ -1,5 +1,6 @@
 /* [upstream]: its settings, its URLs, and the checks between them. */
 #include "config/loader.h"
+#include "config/upstream_way.h"
 
 enum { ENDPOINTS_MAX = 64 };
 
@@ -8,8 +9,8 @@ static const Setting upstream_settings[] = {
     UPSTREAM(url, TYPE_LIST, NULL,
              "The origin: `http://`, `https://` or `unix:PATH`. Several URLs are copies of one "
              "API. A path in the URL goes before every target."),
-    UPSTREAM(max_concurrent, TYPE_COUNT, "1024",
-             "Requests open at the origin, for the whole fleet.", .least = 1),
+    UPSTREAM(max_concurrent, TYPE_COUNT, "0",
+             "Requests open at the origin, for the whole fleet; 0 for no cap."),
     UPSTREAM(max_queue, TYPE_COUNT, "10000",
              "Requests that may wait for a slot, on each instance."),
     UPSTREAM(queue_timeout, TYPE_DURATION, "10s", "How long they wait before stale, or a 503.",
@@ -21,12 +22,19 @@ static const Setting upstream_settings[] = {
     UPSTREAM(idle_timeout, TYPE_DURATION, "60s", "The longest silence within a body or a tunnel.",
              .least = 1),
     UPSTREAM(ca_file, TYPE_PATH, NULL, "A private CA, trusted in place of the system's."),
+    UPSTREAM(client_certificate, TYPE_PATH, NULL,
+             "A certificate, with its chain, to show an `https://` origin that asks for one."),
+    UPSTREAM(client_key, TYPE_PATH, NULL, "Its private key, unless that is in the same file."),
+    UPSTREAM(proxy, TYPE_TEXT, NULL,
+             "An outbound proxy to reach the origin through: `http://[USER:PASSWORD@]HOST:PORT`.",
+             .flags = IS_SECRET),
     UPSTREAM(health_path, TYPE_TEXT, NULL,
              "A path to check on each address. Any status below 400 is healthy."),
     UPSTREAM(health_interval, TYPE_DURATION, "2s", "How often it is checked.",
              .least = 100 * MILLISECOND),
     UPSTREAM(breaker_failures, TYPE_COUNT, "10",
-             "Different URLs that must fail in a row to open the breaker; 0 for no breaker.",
+             "Failed connections in a row that open the breaker, and failing URLs of one kind that "
+             "are then rested; 0 for neither.",
              .most = 100),
 };
 
@@ -41,14 +49,17 @@ static bool take_scheme(Text *rest, Text *scheme) {
 }
 
 static void parse_socket_endpoint(Loader *loader, Text url, Endpoint *endpoint) {
-    Address address;
-    if (!address_parse(url, &address))
-        loader_error(loader, "url: the socket's path is empty or too long");
     Text path = text_after(url, text_starts(url, TEXT("unix://")) ? 7 : 5);
     *endpoint = (Endpoint){.root = TEXT("http://localhost"),
                            .authority = TEXT("localhost"),
                            .socket = loader_copy(loader, path),
-                           .is_local = true};
+                           .is_local = true,
+                           .host_field = TEXT("localhost")};
+    Buffer address = {0};
+    buffer_format(&address, "unix:%.*s", TEXT_ARGS(path));
+    if (!address_parse(buffer_text(&address), &endpoint->address))
+        loader_error(loader, "url: the socket's path is empty or too long");
+    buffer_free(&address);
 }
 
 static void endpoint_parse(Loader *loader, Text url, Endpoint *endpoint) {
@@ -84,6 +95,14 @@ static void endpoint_parse(Loader *loader, Text url, Endpoint *endpoint) {
     endpoint->authority = text_after(endpoint->root, scheme.size + 3);
     endpoint->path = loader_copy(loader, path);
     endpoint->is_local = host_is_loopback(host) || text_equal(host, TEXT("0.0.0.0"));
+    endpoint->is_secure = text_like(scheme, TEXT("https"));
+    int usual_port = endpoint->is_secure ? 443 : 80;
+    endpoint->next_host = loader_copy(loader, host);
+    endpoint->next_port = port ? port : usual_port;
+    endpoint->host_field = endpoint->authority;
+    if (port == usual_port && endpoint->authority.size)
+        endpoint->host_field.size =
+            (size_t)(strrchr(endpoint->authority.at, ':') - endpoint->authority.at);
 }
 
 static void check_not_ours(Loader *loader, const Endpoint *endpoint) {
@@ -100,7 +119,6 @@ static void check_not_ours(Loader *loader, const Endpoint *endpoint) {
 
 void upstream_config_finish(Loader *loader, UpstreamConfig *upstream) {
     const Section *section = &upstream->section;
-    loader_check_readable(loader, SECTION_UPSTREAM, section, "ca_file", upstream->ca_file);
     loader_point_at(loader, SECTION_UPSTREAM, section, "health_path");
     Text health = upstream->health_path;
     if (health.size && (health.at[0] != '/' || text_has(health, ' ')))
@@ -124,4 +142,5 @@ void upstream_config_finish(Loader *loader, UpstreamConfig *upstream) {
         upstream->identity.high += key.high;
         upstream->identity.low += key.low;
     }
+    upstream_find_ways(loader, upstream);
 }

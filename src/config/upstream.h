@@ -9,7 +9,14 @@ typedef struct {
     Text authority; /* "host:port" */
     Text path;      /* put before every target; no trailing slash */
     Text socket;    /* a unix socket's path */
-    bool is_local;
+    bool is_local, is_secure;
+
+    /* The way there. */
+    Text host_field; /* the authority without a default port */
+    Text next_host;  /* where connections go: the origin, or its proxy */
+    int next_port;
+    Address address; /* of size 0 if `next_host` is a name */
+    Key way;         /* equal for endpoints whose connections may stand in for each other */
 } Endpoint;
 
 typedef struct {
@@ -17,8 +24,10 @@ typedef struct {
     Words url;
     int64_t max_concurrent, max_queue, breaker_failures;
     Time queue_timeout, connect_timeout, first_byte_timeout, idle_timeout, health_interval;
-    Text ca_file, health_path;
+    Text ca_file, client_certificate, client_key, proxy, health_path;
 
     Endpoint *endpoints; /* one for each url */
     Key identity;
+    Text certificate_pem, key_pem; /* the content of client_certificate and client_key */
+    Text proxy_field;              /* a Proxy-Authorization line, or nothing */
 } UpstreamConfig;

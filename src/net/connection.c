@@ -7,30 +7,17 @@
 #include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-enum { SEALED_AT_ONCE = 128 * 1024, JOINED_SIZE_MAX = 4096 };
+enum { SEALED_AT_ONCE = 128 * 1024 };
 
 static const Time linger_time = 2 * SECOND;
-
-static void on_event(evutil_socket_t fd, short what, void *context);
 
 static void update_interest(Connection *connection) {
     bool reads = (connection->is_reading || connection->is_closing) && !connection->input_ended;
     short interest = (short)((reads ? EV_READ : 0) | (connection->is_blocked ? EV_WRITE : 0));
-    if (interest == connection->interest || connection->is_closed)
-        return;
-    /* Deleting an event also cancels its wake-up. */
-    bool was_woken = event_pending(&connection->event, EV_WRITE, NULL);
-    connection->interest = interest;
-    event_del(&connection->event);
-    event_assign(&connection->event, loop_events(connection->server->loop), connection->fd,
-                 (short)(interest | EV_PERSIST), on_event, connection);
-    if (interest && event_add(&connection->event, NULL) != 0)
+    if (!connection->is_closed && !socket_watch(&connection->socket, interest))
         connection_abort(connection, true);
-    else if (was_woken)
-        connection_wake(connection);
 }
 
 void connection_set_reading(Connection *connection, bool is_reading) {
@@ -42,18 +29,18 @@ void connection_set_reading(Connection *connection, bool is_reading) {
 
 void connection_wake(Connection *connection) {
     if (!connection->is_closed)
-        event_active(&connection->event, EV_WRITE, 0);
+        socket_wake(&connection->socket);
 }
 
 void connection_abort(Connection *connection, bool reset) {
     if (connection->is_closed)
         return;
     connection->is_closed = true;
-    event_del(&connection->event);
+    socket_forget(&connection->socket);
     if (reset)
-        setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+        setsockopt(connection->socket.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));
-    close(connection->fd);
+    close(connection->socket.fd);
     list_remove(&connection->link);
     list_append(&connection->server->closed, &connection->link);
     task_post(&connection->server->reaper);
@@ -63,7 +50,7 @@ void connection_free(Connection *connection) {
     Server *server = connection->server;
     connection->events->free(connection->codec);
     tls_session_free(connection->tls);
-    buffer_free(&connection->unsent);
+    buffer_free(&connection->socket.unsent);
     free(connection);
     --*server->connection_count;
     metric_add(METRIC_CONNECTIONS, -server->is_counted);
@@ -76,43 +63,16 @@ static void become_blocked(Connection *connection) {
     update_interest(connection);
 }
 
-/* The kernel takes one buffer faster than a list of them, by more than a short copy costs. */
-static ssize_t send_parts(const Connection *connection, const Text parts[3]) {
-    int fd = connection->fd;
-    int flags = MSG_NOSIGNAL | (connection->closes_next ? MSG_MORE : 0);
-    if (parts[0].size + parts[1].size + parts[2].size <= JOINED_SIZE_MAX) {
-        BUFFER_ON_STACK(joined, JOINED_SIZE_MAX);
-        for (size_t i = 0; i < 3; i++)
-            buffer_add(&joined, parts[i]);
-        return send(fd, joined.at, joined.size, flags);
-    }
-    struct iovec vectors[3];
-    for (size_t i = 0; i < 3; i++)
-        vectors[i] = (struct iovec){(void *)parts[i].at, parts[i].size};
-    return sendmsg(fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = 3}, flags);
-}
-
 static size_t send_raw(Connection *connection, Text before, Text body, Text after) {
-    size_t total = before.size + body.size + after.size;
-    ssize_t result = connection->is_blocked || !total
-                         ? 0
-                         : send_parts(connection, (Text[]){before, body, after});
-    if (result < 0 && errno != EAGAIN && errno != EINTR) {
-        connection_abort(connection, false);
-        return 0;
-    }
-    size_t sent = (size_t)MAX(result, 0);
-    if (sent == total)
-        return body.size;
-    size_t body_sent = sent - MIN(sent, before.size);
-    buffer_add(&connection->unsent, text_after(before, sent));
-    if (body_sent >= body.size)
-        buffer_add(&connection->unsent, text_after(after, body_sent - body.size));
-    if (connection->unsent.failed)
-        connection_abort(connection, true);
-    else if (!connection->is_blocked)
+    size_t sent;
+    SendResult result = socket_send(
+        &connection->socket,
+        &(Sending){before, body, after, connection->is_blocked, connection->closes_next}, &sent);
+    if (result == SEND_BROKEN || result == SEND_NO_MEMORY)
+        connection_abort(connection, result == SEND_NO_MEMORY);
+    else if (result == SEND_BLOCKED && !connection->is_blocked)
         become_blocked(connection);
-    return MIN(body_sent, body.size);
+    return sent;
 }
 
 static void send_sealed(Connection *connection) {
@@ -148,7 +108,7 @@ size_t connection_send(Connection *connection, Text before, Text body, Text afte
 
 static void finish_closing(Connection *connection) {
     if (connection->must_linger && !connection->input_ended) {
-        shutdown(connection->fd, SHUT_WR);
+        shutdown(connection->socket.fd, SHUT_WR);
         connection->deadline = clock_now() + linger_time;
         update_interest(connection);
     } else {
@@ -210,7 +170,7 @@ static void receive(Connection *connection) {
     char *input = connection->server->input;
     __builtin_prefetch(connection->codec);
     __builtin_prefetch((char *)connection->codec + 3 * (size_t)CACHE_LINE);
-    ssize_t size = recv(connection->fd, input, READ_SIZE, 0);
+    ssize_t size = recv(connection->socket.fd, input, READ_SIZE, 0);
     if (size == 0)
         end_input(connection);
     else if (size < 0 && errno != EAGAIN && errno != EINTR)
@@ -222,18 +182,14 @@ static void receive(Connection *connection) {
 }
 
 static void flush(Connection *connection) {
-    Buffer *unsent = &connection->unsent;
-    if (unsent->size) {
-        ssize_t sent = send(connection->fd, unsent->at, unsent->size, MSG_NOSIGNAL);
-        if (sent < 0 && errno != EAGAIN && errno != EINTR)
-            connection_abort(connection, false);
-        if (sent <= 0)
-            return;
-        buffer_drop(unsent, (size_t)sent);
+    size_t unsent = connection->socket.unsent.size;
+    SendResult result = socket_flush(&connection->socket);
+    if (result == SEND_BROKEN)
+        connection_abort(connection, false);
+    else if (connection->socket.unsent.size < unsent)
         become_blocked(connection);
-        if (unsent->size)
-            return;
-    }
+    if (result != SEND_WHOLE)
+        return;
     bool was_blocked = connection->is_blocked;
     connection->is_blocked = false;
     if (!connection->is_closing)
@@ -255,7 +211,7 @@ bool connection_open(Server *server, int fd, Ip peer, bool secure) {
     Connection *connection = malloc(sizeof *connection);
     if (!connection)
         return false;
-    *connection = (Connection){.server = server, .peer = peer, .fd = fd, .is_reading = true};
+    *connection = (Connection){.server = server, .peer = peer, .is_reading = true};
     if ((secure && !(connection->tls = tls_open(server->tls, &server->sealed))) ||
         !http1_start(connection)) {
         tls_session_free(connection->tls);
@@ -265,7 +221,7 @@ bool connection_open(Server *server, int fd, Ip peer, bool secure) {
     ++*server->connection_count;
     metric_add(METRIC_CONNECTIONS, server->is_counted);
     list_append(&server->connections, &connection->link);
-    event_assign(&connection->event, loop_events(server->loop), fd, 0, on_event, connection);
+    socket_init(&connection->socket, server->loop, fd, on_event, connection);
     /* The request has often arrived already, and may be over before epoll needs to know of it. */
     on_event(fd, EV_READ, connection);
     return true;
@@ -275,14 +231,14 @@ void connection_check_reset(Connection *connection) {
     int error = 0;
     socklen_t size = sizeof error;
     if (!connection->is_closed &&
-        getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error)
+        getsockopt(connection->socket.fd, SOL_SOCKET, SO_ERROR, &error, &size) == 0 && error)
         connection_abort(connection, false);
 }
 
 /* The kernel reports room only once much of its buffer is free, so a slow reader looks stalled. */
 static void check_stall(Connection *connection, Time now) {
     int queued = 0;
-    ioctl(connection->fd, SIOCOUTQ, &queued);
+    ioctl(connection->socket.fd, SIOCOUTQ, &queued);
     if (connection->queued && queued != connection->queued)
         connection->stalled_until = now + connection->server->config->stall_timeout;
     connection->queued = queued;
@@ -292,7 +248,7 @@ static void check_stall(Connection *connection, Time now) {
 
 void connection_check(Connection *connection, Time now) {
     /* A socket that is not being read reports nothing by itself. */
-    if (!(connection->interest & EV_READ))
+    if (!(connection->socket.interest & EV_READ))
         connection_check_reset(connection);
     if (connection->is_blocked && !connection->is_closed)
         check_stall(connection, now);
@@ -306,8 +262,8 @@ void connection_check(Connection *connection, Time now) {
 
 void connection_drain(Connection *connection) {
     /* A request may be waiting in the kernel. */
-    if (connection->interest & EV_READ)
-        on_event(connection->fd, EV_READ, connection);
+    if (connection->socket.interest & EV_READ)
+        on_event(connection->socket.fd, EV_READ, connection);
     if (is_open(connection))
         connection->events->on_drain(connection->codec);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/server.h"
+#include "net/socket.h"
 
 typedef struct {
     void (*on_data)(void *codec, Text data);
@@ -25,13 +26,10 @@ typedef struct {
     Time deadline;      /* the codec's */
     Time stalled_until; /* while blocked */
     Ip peer;
-    int fd;
     int queued; /* what the kernel held when the stall was last looked at */
-    short interest;
     bool is_reading, is_blocked, input_ended, is_closing, must_linger, is_closed;
     bool closes_next; /* set by the codec, so that its last bytes share a packet with the close */
-    Buffer unsent;
-    struct event event;
+    Socket socket;
 } Connection;
 
 /* For the server. On failure the descriptor stays the caller's. */

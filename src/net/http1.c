@@ -61,12 +61,13 @@ static void end_exchange(Http1 *http) {
     http->output = OUT_IDLE;
     http->input = IN_HEAD;
     http->is_paused = false;
-    if (!http->keeps_alive || !has_read_all || connection->server->is_draining) {
+    if (!http->keeps_alive || !has_read_all) {
         http->input = IN_BROKEN;
         connection_close(connection, !has_read_all || http->may_send_more);
         return;
     }
-    expect_within(http, config_of(http)->idle_timeout);
+    /* A client that was not told of the drain may already be sending its next request. */
+    expect_within(http, connection->server->is_draining ? SECOND : config_of(http)->idle_timeout);
     if (!http->is_consuming &&
         (http->pending.size || connection->input_ended || !connection->is_reading))
         connection_wake(connection);

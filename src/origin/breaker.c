@@ -2,58 +2,63 @@
 
 #include "base/text.h"
 
+#include <assert.h>
+
+enum { FIRST_RAMP = 2, RAMP_MAX = 1024 };
+
 static const Time first_rest = SECOND;
 static const Time longest_rest = 5 * SECOND;
-static const Time retry_after_max = MINUTE;
-static const Time longest_ramp = 5 * SECOND;
+static const Time doubling_time = 500 * MILLISECOND;
+
+static void move(Breaker *breaker, BreakerState state) {
+    static const unsigned legal[] = {
+        [BREAKER_CLOSED] = 1 << BREAKER_OPEN,
+        [BREAKER_OPEN] = 1 << BREAKER_RECOVERING,
+        [BREAKER_RECOVERING] = 1 << BREAKER_CLOSED | 1 << BREAKER_OPEN,
+    };
+    assert(legal[breaker->state] & 1U << state);
+    breaker->state = state;
+}
 
 bool breaker_admits(Breaker *breaker, Time now, bool *is_probe) {
-    *is_probe = breaker->is_open && now >= breaker->probe_at;
+    *is_probe = breaker->state == BREAKER_OPEN && now >= breaker->probe_at;
     /* A probe that hangs, or whose client leaves, must not keep the breaker open. */
     if (*is_probe)
         breaker->probe_at = now + longest_rest;
-    return !breaker->is_open || *is_probe;
+    return breaker->state != BREAKER_OPEN || *is_probe;
 }
 
-/* A quiet service has few successes, and must not meet its next burst still held back. */
-void breaker_age(Breaker *breaker, Time now) {
-    if (!breaker->is_open && now - breaker->closed_at >= longest_ramp)
-        breaker->ramp = 0;
+/* Each answer admits one more request, which doubles the load with each round trip. Time doubles it
+ * too, or a few long polls would hold everyone else back. */
+int64_t breaker_ramp(Breaker *breaker, Time now) {
+    if (breaker->state != BREAKER_RECOVERING)
+        return 0;
+    int64_t doublings = MIN(MAX(now - breaker->reached_at, 0) / doubling_time, 16);
+    int64_t ramp = ((int64_t)FIRST_RAMP << doublings) + breaker->answers;
+    if (ramp <= RAMP_MAX)
+        return ramp;
+    move(breaker, BREAKER_CLOSED);
+    return 0;
 }
 
-/* Each success admits one more request, which doubles the load with each round trip. */
-void breaker_succeed(Breaker *breaker, Time now, int64_t cap) {
-    breaker_age(breaker, now);
-    if (breaker->is_open) {
-        breaker->ramp = 2;
-        breaker->closed_at = now;
-    } else if (breaker->ramp) {
-        breaker->ramp++;
+void breaker_succeed(Breaker *breaker, bool is_answer, Time now) {
+    if (breaker->state == BREAKER_OPEN) {
+        move(breaker, BREAKER_RECOVERING);
+        breaker->reached_at = now;
+        breaker->answers = 0;
     }
-    if (breaker->ramp >= cap)
-        breaker->ramp = 0;
-    breaker->is_open = false;
-    breaker->failed_count = 0;
-    breaker->succeeded_at = now;
+    breaker->answers += is_answer;
+    breaker->failures = 0;
 }
 
-static void open_for(Breaker *breaker, Time rest, const Failure *failure, Time now) {
-    breaker->is_open = true;
-    breaker->rest = rest;
-    breaker->probe_at = now + MAX(rest, MIN(failure->retry_after, retry_after_max));
-}
-
-void breaker_fail(Breaker *breaker, const Failure *failure, size_t threshold, Time now) {
-    if (breaker->is_open && failure->was_probe)
-        open_for(breaker, MIN(2 * breaker->rest, longest_rest), failure, now);
-    /* Any client can make an application throw. That is no outage while others are being served. */
-    if (breaker->is_open || !threshold ||
-        (failure->status == 500 && now - breaker->succeeded_at < SECOND))
+void breaker_fail(Breaker *breaker, bool was_probe, int64_t threshold, Time now) {
+    if (breaker->state == BREAKER_OPEN && was_probe) {
+        breaker->rest = MIN(2 * breaker->rest, longest_rest);
+    } else if (breaker->state != BREAKER_OPEN && threshold && ++breaker->failures >= threshold) {
+        move(breaker, BREAKER_OPEN);
+        breaker->rest = first_rest;
+    } else {
         return;
-    for (size_t i = 0; i < breaker->failed_count; i++)
-        if (breaker->failed[i] == failure->url)
-            return;
-    breaker->failed[breaker->failed_count++] = failure->url;
-    if (breaker->failed_count >= MIN(threshold, BREAKER_KEYS_MAX))
-        open_for(breaker, first_rest, failure, now);
+    }
+    breaker->probe_at = now + breaker->rest;
 }

@@ -2,56 +2,78 @@
 
 #include "base/log.h"
 #include "base/metrics.h"
+#include "origin/resend.h"
 #include "policy/freshness.h"
 
-enum { ADDRESSES_TRIED_MAX = 3 };
+#include <assert.h>
+
+enum { URLS_TRIED_MAX = 3 };
 
 /* After this long in a body, either way, a request is a stream. */
 static const Time slot_time_max = 10 * SECOND;
+/* A breaker may open, and a ramp rises, without a slot coming free. */
+static const Time queue_check_interval = 250 * MILLISECOND;
 
-static void send_request(Fetch *fetch);
+static void send_request(Fetch *fetch, Time now);
+
+static void move(Fetch *fetch, FetchState state) {
+    static const unsigned legal[] = {
+        [FETCH_NEW] = 1 << FETCH_QUEUED,
+        [FETCH_QUEUED] = 1 << FETCH_SENDING | 1 << FETCH_DONE,
+        [FETCH_SENDING] = 1 << FETCH_RECEIVING | 1 << FETCH_DONE,
+        [FETCH_RECEIVING] = 1 << FETCH_DONE,
+        [FETCH_DONE] = 0,
+    };
+    assert(legal[fetch->state] & 1U << state);
+    fetch->state = state;
+    alarm_cancel(&fetch->alarm);
+}
+
+/* Ending */
 
 void fetch_give_up_slots(Fetch *fetch) {
     limit_leave(&fetch->upstream_ticket);
+    limit_leave(&fetch->background_ticket);
     limit_leave(&fetch->route_ticket);
 }
 
-static void close_transfer(Fetch *fetch, bool address_failed) {
-    if (!fetch->transfer)
-        return;
-    if (!fetch->has_head)
-        fetch->upstream->results[0]++;
-    fetch->was_sent |= transfer_sends(fetch->transfer) > 0;
-    transfer_free(fetch->transfer);
+/* Returns the transfer, for the caller to free. */
+static Transfer *detach_transfer(Fetch *fetch, bool has_url_failed) {
+    Transfer *transfer = fetch->transfer;
+    if (!transfer)
+        return NULL;
     fetch->transfer = NULL;
-    upstream_return_address(fetch->upstream, fetch->address, address_failed);
+    if (fetch->state == FETCH_SENDING)
+        fetch->upstream->results[0]++;
+    fetch->sends += transfer_progress(transfer).was_sent;
+    fetch->was_sent = fetch->sends > 0;
+    upstream_return_address(fetch->upstream, fetch->outgoing.upstream, fetch->address,
+                            has_url_failed);
+    return transfer;
 }
 
 void fetch_stop(Fetch *fetch) {
-    if (!fetch->is_started || fetch->has_ended)
+    if (fetch->state == FETCH_NEW || fetch->state == FETCH_DONE)
         return;
-    fetch->has_ended = true;
-    close_transfer(fetch, false);
+    transfer_free(detach_transfer(fetch, false));
+    move(fetch, FETCH_DONE);
     fetch_give_up_slots(fetch);
-    task_cancel(&fetch->step);
-    timer_cancel(&fetch->timer);
+    if (fetch->has_queued)
+        task_cancel(&fetch->on_slot);
 }
 
-static void refuse(Fetch *fetch, Reason reason) {
+/* The owner may free the fetch in this. */
+static void end(Fetch *fetch, Ending ending) {
     fetch_stop(fetch);
-    fetch->events->transfer.on_end(fetch->owner,
-                                   &(Ending){.failure = reason, .was_sent = fetch->was_sent});
+    ending.was_sent = fetch->was_sent;
+    fetch->events->transfer.on_end(fetch->owner, &ending);
 }
 
-static void tell_breaker(Fetch *fetch, int status) {
-    const UpstreamConfig *config = fetch->outgoing.upstream;
-    bool is_outage = !status || status == 500 || (status >= 502 && status <= 504) ||
-                     (status == 429 && fetch->shares_a_quota);
-    if (is_outage)
-        upstream_fail(fetch->upstream, config,
-                      &(Failure){fetch->url, status, fetch->retry_after, fetch->is_probe});
-    else
-        upstream_succeed(fetch->upstream, config);
+/* At the origin */
+
+static void on_connected(void *owner) {
+    Fetch *fetch = owner;
+    upstream_note_connection(fetch->upstream, fetch->outgoing.upstream);
 }
 
 static void on_interim(void *owner, int status, Fields *fields) {
@@ -59,17 +81,25 @@ static void on_interim(void *owner, int status, Fields *fields) {
     fetch->events->transfer.on_interim(fetch->owner, status, fields);
 }
 
+static OriginResult result_of_status(int status, bool shares_a_quota) {
+    bool is_error =
+        status == 500 || (status >= 502 && status <= 504) || (status == 429 && shares_a_quota);
+    return is_error ? ORIGIN_ERROR : ORIGIN_SUCCESS;
+}
+
 static void on_head(void *owner, int status, Fields *fields, int64_t length) {
     Fetch *fetch = owner;
-    fetch->has_head = true;
-    fetch->was_repeated = fetch->was_sent || transfer_sends(fetch->transfer) > 1;
+    Time now = clock_now();
+    move(fetch, FETCH_RECEIVING);
+    alarm_set(&fetch->alarm, now + slot_time_max);
+    fetch->was_repeated = fetch->was_sent;
     fetch->upstream->results[MIN(status / 100, RESULT_CLASSES - 1)]++;
-    histogram_observe(HISTOGRAM_UPSTREAM_TIME, clock_now() - fetch->started_at);
+    histogram_observe(HISTOGRAM_UPSTREAM_TIME, now - fetch->started_at);
     if (status == 429 || status == 503)
         fetch->retry_after = freshness_retry_after(fields, clock_wall());
-    upstream_count(fetch->upstream, status >= 500, false);
-    tell_breaker(fetch, status);
-    timer_set(&fetch->timer, slot_time_max);
+    upstream_note_result(fetch->upstream, &fetch->caller,
+                         result_of_status(status, fetch->shares_a_quota), status,
+                         fetch->retry_after, now);
     fetch->events->transfer.on_head(fetch->owner, status, fields, length);
 }
 
@@ -83,110 +113,152 @@ static void on_upload_taken(void *owner) {
     fetch->events->transfer.on_upload_taken(fetch->owner);
 }
 
-static bool may_try_elsewhere(const Fetch *fetch, const Ending *ending) {
+static Resend decide_resend(const Fetch *fetch, Reason failure) {
     const Outgoing *outgoing = &fetch->outgoing;
+    TransferProgress progress = transfer_progress(fetch->transfer);
     size_t tried = (size_t)__builtin_popcountll(fetch->tried);
-    bool is_harmless = ending->failure == REASON_BAD_RESPONSE &&
-                       method_is_idempotent(outgoing->method) && !fetch->was_sent;
-    return tried < MIN(outgoing->upstream->url.count, ADDRESSES_TRIED_MAX) && !fetch->has_head &&
-           !outgoing->upload->has_started && (!ending->was_sent || is_harmless);
+    return resend_decide(
+        &(Attempt){.failure = failure,
+                   .progress = progress,
+                   .is_idempotent = method_is_idempotent(outgoing->method),
+                   .has_lost_body = outgoing->upload->has_started,
+                   .has_other_url = tried < MIN(outgoing->upstream->url.count, URLS_TRIED_MAX),
+                   .sends = fetch->sends + progress.was_sent});
+}
+
+static void log_failure(const Fetch *fetch, const Ending *ending) {
+    static _Atomic Time gate;
+    const UpstreamConfig *config = fetch->outgoing.upstream;
+    if (log_is_due(&gate))
+        log_warning("upstream %s (%s): %s", config->section.name.at,
+                    config->url.items[fetch->address].at, ending->cause);
+}
+
+static OriginResult result_of_failure(Reason failure) {
+    return failure == REASON_UNREACHABLE      ? ORIGIN_UNREACHABLE
+           : failure == REASON_ORIGIN_TIMEOUT ? ORIGIN_TIMEOUT
+                                              : ORIGIN_BROKEN;
 }
 
 static void on_end(void *owner, const Ending *ending) {
-    static _Atomic Time gate;
     Fetch *fetch = owner;
-    const UpstreamConfig *config = fetch->outgoing.upstream;
-    bool origin_failed = ending->failure && ending->failure != REASON_NO_MEMORY;
-    if (ending->failure && log_is_due(&gate))
-        log_warning("upstream %s (%s): %s", config->section.name.at,
-                    config->url.items[fetch->address].at, ending->cause);
-    if (origin_failed && may_try_elsewhere(fetch, ending)) {
-        close_transfer(fetch, true);
-        send_request(fetch);
+    Reason failure = ending->failure;
+    bool is_unanswered = fetch->state == FETCH_SENDING && failure != REASON_NO_MEMORY &&
+                         failure != REASON_OVERLOADED;
+    Resend resend = is_unanswered ? decide_resend(fetch, failure) : RESEND_NEVER;
+    if (failure && resend != RESEND_TO_ANY_URL)
+        log_failure(fetch, ending);
+    Transfer *transfer = detach_transfer(fetch, is_unanswered && resend != RESEND_TO_ANY_URL);
+    if (resend == RESEND_TO_ANY_URL)
+        fetch->tried = ~((uint64_t)1 << fetch->address) & fetch->tried;
+    if (resend != RESEND_NEVER) {
+        transfer_free(transfer);
+        send_request(fetch, clock_now());
         return;
     }
-    if (origin_failed && !fetch->has_head) {
-        upstream_count(fetch->upstream, true, ending->failure == REASON_ORIGIN_TIMEOUT);
-        tell_breaker(fetch, 0);
-    }
-    /* The owner may free the fetch, and the trailers belong to the transfer. */
-    BUFFER_ON_STACK(trailers, 256);
-    buffer_add(&trailers, ending->trailers);
-    Ending last = {.failure = ending->failure, .trailers = buffer_text(&trailers)};
-    close_transfer(fetch, origin_failed && !fetch->has_head);
-    last.was_sent = fetch->was_sent;
-    fetch_stop(fetch);
-    fetch->events->transfer.on_end(fetch->owner, &last);
-    buffer_free(&trailers);
+    if (is_unanswered)
+        upstream_note_result(fetch->upstream, &fetch->caller, result_of_failure(failure), 0, 0,
+                             clock_now());
+    end(fetch, *ending);
+    transfer_free(transfer);
 }
 
-static void send_request(Fetch *fetch) {
+static void send_request(Fetch *fetch, Time now) {
     static const TransferEvents events = {on_interim, on_head, on_body, on_upload_taken, on_end};
     const UpstreamConfig *config = fetch->outgoing.upstream;
-    fetch->address = upstream_take_address(fetch->upstream, config, fetch->tried);
+    fetch->address = upstream_take_address(fetch->upstream, config, fetch->tried, now);
     fetch->tried |= (uint64_t)1 << fetch->address;
-    fetch->transfer = transfer_start(fetch->transport, &config->endpoints[fetch->address],
-                                     &fetch->outgoing, &events, fetch);
+    fetch->transfer = transfer_new(fetch->transport, &config->endpoints[fetch->address],
+                                   &fetch->outgoing, &events, on_connected, fetch);
     if (!fetch->transfer) {
-        upstream_return_address(fetch->upstream, fetch->address, false);
-        refuse(fetch, REASON_NO_MEMORY);
+        upstream_return_address(fetch->upstream, config, fetch->address, false);
+        end(fetch, (Ending){.failure = REASON_NO_MEMORY});
+        return;
     }
+    transfer_start(fetch->transfer, now);
 }
 
+/* In the queue */
+
+static Admission enter(Fetch *fetch, Limit *limit, Ticket *ticket) {
+    Admission admission = limit_enter(limit, ticket, &fetch->on_slot, fetch->is_urgent,
+                                      fetch->outgoing.upstream->max_queue);
+    fetch->has_queued |= admission == ADMIT_QUEUED;
+    return admission;
+}
+
+/* The gates that a request passes, in order. It keeps what it has while it waits for the next. */
 static Admission take_slots(Fetch *fetch) {
-    int64_t queue_max = fetch->outgoing.upstream->max_queue;
+    Upstream *upstream = fetch->upstream;
     Admission admission = ADMIT_GRANTED;
     if (fetch->route->max_concurrent)
-        admission = limit_enter(&fetch->route->gate->limit, &fetch->route_ticket, &fetch->step,
-                                fetch->is_urgent, queue_max);
-    if (admission == ADMIT_GRANTED)
-        admission = limit_enter(&fetch->upstream->limit, &fetch->upstream_ticket, &fetch->step,
-                                fetch->is_urgent, queue_max);
-    return admission;
+        admission = enter(fetch, &fetch->route->gate->limit, &fetch->route_ticket);
+    if (fetch->is_urgent)
+        limit_leave(&fetch->background_ticket);
+    else if (admission == ADMIT_GRANTED && !fetch->outgoing.upstream->max_concurrent)
+        admission = enter(fetch, &upstream->background, &fetch->background_ticket);
+    return admission == ADMIT_GRANTED ? enter(fetch, &upstream->limit, &fetch->upstream_ticket)
+                                      : admission;
+}
+
+static void begin(Fetch *fetch, Time now) {
+    move(fetch, FETCH_SENDING);
+    if (!fetch->outgoing.upload->has_ended)
+        alarm_set(&fetch->alarm, now + slot_time_max);
+    fetch->started_at = now;
+    fetch->events->on_start(fetch->owner);
+    send_request(fetch, now);
 }
 
 static void admit(void *owner) {
     Fetch *fetch = owner;
-    if (fetch->tried)
+    if (fetch->state != FETCH_QUEUED)
         return;
-    Admission admission = take_slots(fetch);
-    if (!upstream_admits(fetch->upstream, admission == ADMIT_GRANTED ? &fetch->is_probe : NULL,
-                         &fetch->retry_after)) {
-        refuse(fetch, REASON_BREAKER_OPEN);
-    } else if (admission == ADMIT_FULL) {
-        refuse(fetch, REASON_OVERLOADED);
-    } else if (admission == ADMIT_GRANTED) {
-        timer_cancel(&fetch->timer);
-        if (!fetch->outgoing.upload->has_ended)
-            timer_set(&fetch->timer, slot_time_max);
-        fetch->started_at = clock_now();
-        fetch->events->on_start(fetch->owner);
-        send_request(fetch);
-    } else if (!timer_is_set(&fetch->timer)) {
-        timer_set(&fetch->timer, fetch->outgoing.upstream->queue_timeout);
+    Time now = clock_now();
+    if (!fetch->queued_at) {
+        fetch->queued_at = now;
+        /* A body may have broken in the read that began it. Its owner's task gets to say so. */
+        if (!fetch->outgoing.upload->has_ended) {
+            alarm_set_soon(&fetch->alarm);
+            return;
+        }
     }
+    Time deadline = fetch->queued_at + fetch->outgoing.upstream->queue_timeout;
+    Admission admission = take_slots(fetch);
+    fetch->retry_after =
+        upstream_wait(fetch->upstream, &fetch->caller, admission == ADMIT_GRANTED, now);
+    if (fetch->retry_after)
+        end(fetch, (Ending){.failure = REASON_BREAKER_OPEN});
+    else if (admission == ADMIT_GRANTED)
+        begin(fetch, now);
+    else if (admission == ADMIT_FULL || now >= deadline)
+        end(fetch, (Ending){.failure = REASON_OVERLOADED});
+    else
+        alarm_set(&fetch->alarm, MIN(deadline, now + queue_check_interval));
 }
 
-static void on_timer(void *owner) {
+static void on_alarm(void *owner) {
     Fetch *fetch = owner;
-    if (!fetch->tried)
-        refuse(fetch, REASON_OVERLOADED);
-    else if (fetch->has_head || !fetch->outgoing.upload->has_ended)
+    if (fetch->state == FETCH_QUEUED)
+        admit(fetch);
+    else if (fetch->state == FETCH_RECEIVING || !fetch->outgoing.upload->has_ended)
         fetch_give_up_slots(fetch);
 }
 
 void fetch_start(Fetch *fetch) {
-    Loop *loop = transport_loop(fetch->transport);
+    const Outgoing *outgoing = &fetch->outgoing;
     fetch->upstream = fetch->route->gate->upstream;
-    fetch->is_started = true;
-    task_init(&fetch->step, loop, admit, fetch);
-    timer_init(&fetch->timer, loop, on_timer, fetch);
-    task_post(&fetch->step);
+    fetch->caller = (Caller){fetch->route, outgoing->target, fetch->url,
+                             .is_read = !outgoing->body_size && method_is_safe(outgoing->method)};
+    task_init(&fetch->on_slot, fetch->transport->loop, admit, fetch);
+    alarm_init(&fetch->alarm, &fetch->transport->alarms, on_alarm, fetch);
+    move(fetch, FETCH_QUEUED);
+    alarm_set_soon(&fetch->alarm);
 }
 
 void fetch_hurry(Fetch *fetch) {
-    if (!fetch->is_urgent && fetch->is_started && !fetch->has_ended)
-        task_post(&fetch->step);
+    if (!fetch->is_urgent && fetch->state == FETCH_QUEUED)
+        alarm_set_soon(&fetch->alarm);
     fetch->is_urgent = true;
 }
 
@@ -205,5 +277,5 @@ bool fetch_has_begun(const Fetch *fetch) {
 }
 
 bool fetch_was_sent(const Fetch *fetch) {
-    return fetch->was_sent || (fetch->transfer && transfer_sends(fetch->transfer) > 0);
+    return fetch->was_sent || (fetch->transfer && transfer_progress(fetch->transfer).was_sent);
 }

@@ -12,6 +12,8 @@ typedef struct {
     TransferEvents transfer;
 } FetchEvents;
 
+typedef enum { FETCH_NEW, FETCH_QUEUED, FETCH_SENDING, FETCH_RECEIVING, FETCH_DONE } FetchState;
+
 typedef struct {
     /* Set these, and zero the rest. */
     Outgoing outgoing;
@@ -28,14 +30,19 @@ typedef struct {
     Time retry_after;  /* when the origin or the breaker said to come back */
     bool was_repeated; /* an earlier try got no answer, and may have taken effect */
 
+    FetchState state;
     Upstream *upstream;
+    Caller caller;
     Transfer *transfer;
-    Ticket route_ticket, upstream_ticket;
-    Task step;
-    Timer timer;
-    uint64_t tried;
+    Ticket route_ticket, background_ticket, upstream_ticket;
+    Task on_slot;
+    Alarm alarm;
+    Time queued_at;
+    uint64_t tried; /* a bit for each of the upstream's URLs */
     size_t address;
-    bool is_started, is_probe, has_head, was_sent, has_ended;
+    int sends;
+    bool was_sent; /* by an earlier try; see fetch_was_sent */
+    bool has_queued;
 } Fetch;
 
 void fetch_start(Fetch *fetch);

@@ -2,14 +2,14 @@
 
 #include "base/log.h"
 #include "base/version.h"
-#include "origin/transfer.h"
+#include "origin/resend.h"
 
 #include <stdlib.h>
 
 typedef struct {
     HealthChecks *checks;
     Transfer *transfer;
-    int status;
+    int status, sends;
 } Check;
 
 struct HealthChecks {
@@ -44,13 +44,35 @@ static void on_head(void *check, int status, Fields *fields, int64_t length) {
 static void on_body(void *check, Text data) {
 }
 
-static void on_end(void *check, const Ending *ending) {
-    conclude(check);
+static void send_check(Check *check);
+
+static void on_end(void *owner, const Ending *ending) {
+    Check *check = owner;
+    Attempt attempt = {.failure = ending->failure,
+                       .progress = transfer_progress(check->transfer),
+                       .is_idempotent = true,
+                       .sends = ++check->sends};
+    attempt.progress.has_other_address = false;
+    if (resend_decide(&attempt) == RESEND_NEVER) {
+        conclude(check);
+        return;
+    }
+    transfer_free(check->transfer);
+    send_check(check);
+}
+
+static void send_check(Check *check) {
+    static const TransferEvents events = {on_interim, on_head, on_body, NULL, on_end};
+    HealthChecks *checks = check->checks;
+    check->transfer =
+        transfer_new(checks->transport, &checks->outgoing.upstream->endpoints[check - checks->each],
+                     &checks->outgoing, &events, NULL, check);
+    if (check->transfer)
+        transfer_start(check->transfer, clock_now());
 }
 
 /* A check has until the next one is due. */
 static void check_all(void *owner) {
-    static const TransferEvents events = {on_interim, on_head, on_body, NULL, on_end};
     HealthChecks *checks = owner;
     const UpstreamConfig *config = checks->outgoing.upstream;
     for (size_t i = 0; i < config->url.count; i++) {
@@ -58,8 +80,7 @@ static void check_all(void *owner) {
         if (check->transfer)
             conclude(check);
         *check = (Check){.checks = checks};
-        check->transfer = transfer_start(checks->transport, &config->endpoints[i],
-                                         &checks->outgoing, &events, check);
+        send_check(check);
     }
     timer_set(&checks->timer, config->health_interval);
 }
@@ -77,12 +98,13 @@ HealthChecks *health_checks_start(Transport *transport, Upstream *upstream,
     }
     checks->transport = transport;
     checks->upstream = upstream;
+    checks->upload.has_ended = true;
     checks->outgoing = (Outgoing){.upstream = config,
                                   .method = TEXT("GET"),
                                   .target = config->health_path,
                                   .block = TEXT("User-Agent: corral/" CORRAL_VERSION "\r\n"),
                                   .upload = &checks->upload};
-    timer_init(&checks->timer, transport_loop(transport), check_all, checks);
+    timer_init(&checks->timer, transport->loop, check_all, checks);
     check_all(checks);
     return checks;
 }

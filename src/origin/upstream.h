@@ -1,45 +1,74 @@
-/* What this instance has learnt about an origin: which addresses work, how busy they are, and
- * whether it is down. It outlives reloads, so its settings are arguments. Any thread may use it. */
+/* What this instance has learnt about an origin: which of its URLs work, how busy they are, and
+ * what is failing. It outlives reloads, so its settings are arguments. Any thread may use it, and
+ * while nothing fails, none takes a lock. */
 #pragma once
 
 #include "base/limit.h"
 #include "config/config.h"
 #include "origin/breaker.h"
+#include "origin/path_breaker.h"
 
 /* Requests are counted by the first digit of their status, and at index 0 if they had none. */
-enum { RESULT_CLASSES = 6 };
+enum { RESULT_CLASSES = 6, HEALTHY_URLS_MAX = 4096 };
 
 typedef struct {
-    int64_t active;
-    Time avoided_until; /* after a failed connection */
-    bool fails_checks;
+    _Atomic int64_t active;
+    _Atomic Time avoided_until; /* after a failed connection */
+    atomic_bool fails_checks;
 } AddressState;
 
 typedef struct {
-    int64_t period, requests, errors, timeouts;
+    _Atomic int64_t period, requests, errors, timeouts;
 } Tally;
 
 typedef struct {
     Limit limit;
+    Limit background; /* of work that no client waits for, where the conf sets no cap */
     _Atomic int64_t results[RESULT_CLASSES];
+    Tally tallies[2];
+    atomic_size_t turn;
+    /* Until then, the breakers have something to say. */
+    _Atomic Time troubled_until;
     pthread_mutex_t lock;
     Breaker breaker;
-    Tally tallies[2];
-    size_t turn;
+    PathBreaker paths;
+    _Atomic uint64_t healthy_urls[HEALTHY_URLS_MAX]; /* a newer one takes an older one's place */
     AddressState addresses[];
 } Upstream;
 
+/* A request, as the breakers see it. */
+typedef struct {
+    const Route *route;
+    Text target;
+    uint64_t url;
+    bool is_read;  /* its URL says what it asks, which a write's does not */
+    bool is_probe; /* of an open breaker */
+} Caller;
+
 Upstream *upstream_new(const UpstreamConfig *config);
 
-/* False while the breaker is open. With `is_probe`, it may take the breaker's next probe. */
-bool upstream_admits(Upstream *upstream, bool *is_probe, Time *retry_after);
-void upstream_count(Upstream *upstream, bool is_error, bool is_timeout);
-void upstream_succeed(Upstream *upstream, const UpstreamConfig *config);
-void upstream_fail(Upstream *upstream, const UpstreamConfig *config, const Failure *failure);
+/* How long until the breakers admit it, or 0 if they do now. With `takes_turn`, it may take the
+ * next probe. */
+Time upstream_wait(Upstream *upstream, Caller *caller, bool takes_turn, Time now);
+
+typedef enum {
+    ORIGIN_SUCCESS,
+    ORIGIN_ERROR,   /* an answer that says the origin could not serve it */
+    ORIGIN_TIMEOUT, /* these three are without an answer */
+    ORIGIN_BROKEN,
+    ORIGIN_UNREACHABLE,
+} OriginResult;
+
+void upstream_note_connection(Upstream *upstream, const UpstreamConfig *config);
+/* For a fetch's last try. `status` is 0 without an answer. */
+void upstream_note_result(Upstream *upstream, const Caller *caller, OriginResult result, int status,
+                          Time retry_after, Time now);
 
 /* The least busy address among the healthy ones whose bit is not in `tried`; failing that, any. */
-size_t upstream_take_address(Upstream *upstream, const UpstreamConfig *config, uint64_t tried);
-void upstream_return_address(Upstream *upstream, size_t index, bool has_failed);
+size_t upstream_take_address(Upstream *upstream, const UpstreamConfig *config, uint64_t tried,
+                             Time now);
+void upstream_return_address(Upstream *upstream, const UpstreamConfig *config, size_t index,
+                             bool has_failed);
 /* True if that is news. */
 bool upstream_set_health(Upstream *upstream, size_t index, bool is_healthy);
 

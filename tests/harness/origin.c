@@ -2,6 +2,8 @@
 
 #include "encoding/coding.h"
 
+#include <errno.h>
+#include <openssl/ssl.h>
 #include <pthread.h>
 #include <sys/socket.h>
 
@@ -12,7 +14,8 @@ static struct {
     Hold hold;
     int port, releases, count, connections, open, most_open;
     Message latest;
-    Buffer latest_head, latest_body, latest_trailers;
+    Buffer latest_head, latest_body, latest_trailers, offered;
+    SSL_CTX *tls;
 } origin = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 
 #define LOCKED(statement) \
@@ -120,29 +123,101 @@ static bool take_turn(Wire *wire) {
     return goes_on && !turn.reply.raw && send_reply(&turn);
 }
 
+/* Connections are still being served while a test's process exits. */
+__attribute__((constructor)) static void keep_openssl_to_the_end(void) {
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
+static int note_offer(SSL *tls, const unsigned char **chosen, unsigned char *chosen_size,
+                      const unsigned char *offer, unsigned size, void *unused) {
+    LOCKED(buffer_clear(&origin.offered);
+           buffer_add(&origin.offered, (Text){(const char *)offer, size}));
+    return SSL_TLSEXT_ERR_NOACK;
+}
+
+char *origin_offered(void) {
+    char *offered;
+    LOCKED(offered = string_of(buffer_text(&origin.offered)));
+    return offered;
+}
+
+const char *origin_trusted_in(const char *conf) {
+    if (!origin.tls) {
+        make_certificate("origin.test");
+        signal(SIGPIPE, SIG_IGN);
+        SSL_CTX *tls = SSL_CTX_new(TLS_server_method());
+        SSL_CTX_use_certificate_chain_file(tls, "origin.test.pem");
+        SSL_CTX_use_PrivateKey_file(tls, "origin.test.key", SSL_FILETYPE_PEM);
+        SSL_CTX_set_alpn_select_cb(tls, note_offer, NULL);
+        SSL_CTX_set_session_id_context(tls, (const unsigned char *)"origin", 6);
+        LOCKED(origin.tls = tls);
+    }
+    const char *title = "[upstream default]";
+    const char *found = strstr(conf, title);
+    return format("%.*s\n%s\nca_file = origin.test.pem\n%s",
+                  (int)(found ? (size_t)(found - conf) : strlen(conf)), conf, title,
+                  found ? found + strlen(title) : "");
+}
+
+void origin_demand_certificate(const char *path) {
+    LOCKED(SSL_CTX_load_verify_file(origin.tls, path);
+           SSL_CTX_set_verify(origin.tls, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL));
+}
+
+static bool shake_hands_if_asked(Wire *wire) {
+    char first = 0;
+    recv(wire->fd, &first, 1, MSG_PEEK);
+    if (first != SSL3_RT_HANDSHAKE)
+        return true;
+    LOCKED(wire->tls = origin.tls ? SSL_new(origin.tls) : NULL);
+    return wire->tls && SSL_set_fd(wire->tls, wire->fd) && SSL_accept(wire->tls) == 1;
+}
+
+Wire *origin_accept(int listener) {
+    Wire *wire = wire_of(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    REQUIRE(shake_hands_if_asked(wire), "the handshake failed");
+    return wire;
+}
+
 static void *serve_connection(void *fd) {
     Wire wire = *wire_of(*(int *)fd);
     free(fd);
     LOCKED(origin.connections++);
-    while (take_turn(&wire))
-        scratch_reset();
+    if (shake_hands_if_asked(&wire))
+        while (take_turn(&wire))
+            scratch_reset();
     scratch_reset();
     wire_close(&wire);
     return NULL;
 }
 
+void origin_take_over(const Wire *wire) {
+    int *fd = malloc(sizeof *fd);
+    REQUIRE(fd, "out of memory");
+    *fd = wire->fd;
+    in_background(serve_connection, fd);
+}
+
 static void *accept_connections(void *listener) {
     for (int *fd; (fd = malloc(sizeof *fd));) {
         *fd = accept4(*(int *)listener, NULL, NULL, SOCK_CLOEXEC);
+        if (*fd < 0 && errno == EINVAL) {
+            free(fd);
+            break;
+        }
         in_background(serve_connection, fd);
     }
     return NULL;
 }
 
+void origin_serve(int listener) {
+    int *kept = scratch(sizeof *kept);
+    *kept = listener;
+    in_background(accept_connections, kept);
+}
+
 void origin_listen(int port) {
-    int *listener = scratch(sizeof *listener);
-    *listener = listen_on(port);
-    in_background(accept_connections, listener);
+    origin_serve(listen_on(port));
 }
 
 int origin_port(void) {

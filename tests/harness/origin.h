@@ -36,6 +36,21 @@ void origin_set(Reply reply);
 /* Its first port, on which it listens from the first call on. */
 int origin_port(void);
 void origin_listen(int port);
+/* Serves on a listening socket, until that is shut down. */
+void origin_serve(int listener);
+
+/* Every port also takes TLS, with origin.test.pem, which is for origin.test and 127.0.0.1. This
+ * makes it, and returns the conf with a ca_file in its [upstream default]. */
+const char *origin_trusted_in(const char *conf);
+/* Admits only clients that show this certificate. Call it after origin_trusted_in. */
+void origin_demand_certificate(const char *path);
+/* The next connection, after its TLS handshake if it begins one, for a test that plays the origin.
+ */
+Wire *origin_accept(int listener);
+/* Serves the rest of a connection that the test has accepted. */
+void origin_take_over(const Wire *wire);
+/* The protocols that the latest TLS client offered, as in its ALPN extension. */
+char *origin_offered(void);
 
 typedef enum { HOLD_NOTHING, HOLD_HEAD, HOLD_BODY } Hold;
 

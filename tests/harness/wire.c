@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 
 enum { KEPT_SIZE = 4 << 20, PATTERN_PERIOD = 23, PIECE_SIZE = 1000 * PATTERN_PERIOD };
 
@@ -51,7 +52,12 @@ Wire *wire_open(int port) {
 }
 
 int listen_on(int port) {
+    return listen_at(1, port);
+}
+
+int listen_at(int last, int port) {
     struct sockaddr_in address = loopback(port);
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK - 1 + (uint32_t)last);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     REQUIRE(bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, 4096) == 0,
@@ -60,6 +66,8 @@ int listen_on(int port) {
 }
 
 bool wire_write(Wire *wire, Text bytes) {
+    if (wire->tls)
+        return !bytes.size || SSL_write(wire->tls, bytes.at, (int)bytes.size) > 0;
     for (ssize_t sent; bytes.size; bytes = text_after(bytes, (size_t)sent))
         if ((sent = send(wire->fd, bytes.at, bytes.size, MSG_NOSIGNAL)) < 0)
             return false;
@@ -77,11 +85,17 @@ bool wire_send_pattern(Wire *wire, size_t from, size_t to, bool is_chunked) {
     return true;
 }
 
+static ssize_t receive(Wire *wire) {
+    if (!wire->tls)
+        return recv(wire->fd, wire->bytes, sizeof wire->bytes, 0);
+    errno = 0;
+    return SSL_read(wire->tls, wire->bytes, sizeof wire->bytes);
+}
+
 Text wire_take(Wire *wire, size_t size) {
     if (wire->start == wire->end) {
         ssize_t received;
-        while ((received = recv(wire->fd, wire->bytes, sizeof wire->bytes, 0)) < 0 &&
-               errno == EINTR)
+        while ((received = receive(wire)) < 0 && errno == EINTR)
             continue;
         REQUIRE(received >= 0 || errno != EAGAIN, "a request hung");
         errno = received < 0 ? errno : 0;
@@ -93,14 +107,23 @@ Text wire_take(Wire *wire, size_t size) {
     return taken;
 }
 
-void wire_close(Wire *wire) {
+static void drop(Wire *wire) {
+    SSL_free(wire->tls);
+    wire->tls = NULL;
     close(wire->fd);
+    wire->fd = -1;
+}
+
+void wire_close(Wire *wire) {
+    if (wire->tls)
+        SSL_shutdown(wire->tls);
+    drop(wire);
 }
 
 void wire_reset(Wire *wire) {
     setsockopt(wire->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                sizeof(struct linger));
-    close(wire->fd);
+    drop(wire);
 }
 
 /* Reads a line, or with `is_block` up to an empty one. Empty if the peer closes first. */

@@ -6,6 +6,7 @@
 
 typedef struct {
     int fd;
+    struct ssl_st *tls; /* NULL unless it has accepted TLS; then only one thread may use it */
     size_t start, end;
     char bytes[4096];
 } Wire;
@@ -23,6 +24,8 @@ Wire *wire_try(int port);
 Wire *wire_open(int port);
 Wire *wire_of(int fd);
 int listen_on(int port);
+/* At 127.0.0.LAST. */
+int listen_at(int last, int port);
 bool wire_write(Wire *wire, Text bytes);
 #define wire_send(wire, ...) wire_write(wire, text_of(format(__VA_ARGS__)))
 /* Sends bytes `from` up to `to` of an endless pattern. */

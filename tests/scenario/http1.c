@@ -1,7 +1,7 @@
 /* The HTTP/1 front end. */
 #include "test.h"
 
-#include "harness/instance.h"
+#include "harness/ways.h"
 
 #include <sys/socket.h>
 
@@ -61,7 +61,7 @@ TEST(expect_gets_a_continue) {
     assert_lacks(origin_saw().head, "Expect");
 }
 
-TEST(the_origin_gets_the_request_as_sent_and_nothing_of_libcurls) {
+TEST(the_origin_gets_the_request_as_sent_and_nothing_more) {
     origin_answers(.headers = "Connection: X-Hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\n");
     Instance *corral = instance_with(.prelude = "export http_proxy=http://127.0.0.1:1");
     Message answer = ask(corral, "PROPFIND /a/./b//%7e?x=%zz&y",
@@ -144,10 +144,12 @@ TEST(a_half_closed_client_gets_all_of_a_long_body) {
     }
 }
 
-TEST_EACH(long_bodies_stream_both_ways_in_constant_memory, 2) {
-    size_t size = IS_SANITIZED ? 32 << 20 : 256 << 20;
+TEST_EACH(long_bodies_stream_both_ways_in_constant_memory, 2 * WAYS) {
+    bool is_secure = which / 2;
+    which %= 2;
+    size_t size = IS_SANITIZED || is_secure ? 32 << 20 : 256 << 20;
     origin_answers(.headers = CACHEABLE, .size = size, .is_chunked = which);
-    Instance *corral = instance_start("[cache]\nmax_object = 1MB");
+    Instance *corral = instance_over(is_secure, "[cache]\nmax_object = 1MB");
     int64_t before = instance_memory(corral, "VmHWM");
     assert_pattern(get(corral, "/"), size);
 
@@ -208,10 +210,10 @@ TEST(a_pipelined_request_does_not_cut_a_response_that_ends_by_closing) {
     assert_pattern(wire_finish(wire), 500000);
 }
 
-TEST(a_websocket_is_a_tunnel_both_ways) {
+TEST_EACH(a_websocket_is_a_tunnel_both_ways, WAYS) {
     const char *upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Key: k\r\n";
     origin_answers(.script = echo_socket);
-    Instance *corral = instance_start("");
+    Instance *corral = instance_over(which, "");
     Wire *wire = begin(corral, "GET /", upgrade, NULL);
     assert_has(wire_read_head(wire).head, "Sec-WebSocket-Accept: yes");
     ck_assert_str_eq(string_of(wire_take(wire, 100)), ">");

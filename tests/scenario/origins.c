@@ -1,7 +1,7 @@
 /* Origins that misbehave, and the ways to reach one. */
 #include "test.h"
 
-#include "harness/instance.h"
+#include "harness/ways.h"
 
 #define OK "HTTP/1.1 200 OK\r\n" CACHEABLE
 
@@ -18,12 +18,13 @@ static const char *const broken[] = {
     OK "Transfer-Encoding: chunked\r\n\r\nzz\r\n",
     OK "Transfer-Encoding : chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
     OK "Transfer-Encoding:\r\n chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n",
+    OK "Transfer-Encoding: chunked\r\n\r\n2\r\nok\r\n",
     OK "Bad Name: 1\r\nContent-Length: 0\r\n\r\n",
     OK "A: 1\rB: 2\r\nContent-Length: 0\r\n\r\n",
 };
 
-TEST(a_broken_response_never_looks_whole_and_is_never_stored) {
-    Instance *corral = instance_start("[upstream default]\nbreaker_failures = 0");
+TEST_EACH(a_broken_response_never_looks_whole_and_is_never_stored, WAYS) {
+    Instance *corral = instance_over(which, "[upstream default]\nbreaker_failures = 0");
     for (size_t i = 0; i < COUNT(broken); i++) {
         origin_answers(.raw = broken[i]);
         Message answer = get(corral, format("/%zu", i));
@@ -32,8 +33,8 @@ TEST(a_broken_response_never_looks_whole_and_is_never_stored) {
     ck_assert_int_eq(metric(corral, "cache_entries"), 0);
 }
 
-TEST(an_odd_but_clear_response_is_reframed) {
-    Instance *corral = instance_start("");
+TEST_EACH(an_odd_but_clear_response_is_reframed, WAYS) {
+    Instance *corral = instance_over(which, "");
     origin_answers(.raw = OK
                    "Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n");
     assert_body(get(corral, "/both"), "hi");
@@ -52,16 +53,16 @@ static bool send_endless_head(Exchange *exchange, Reply *reply) {
     return false;
 }
 
-TEST(an_endless_head_is_refused) {
+TEST_EACH(an_endless_head_is_refused, WAYS) {
     origin_answers(.script = send_endless_head);
-    Instance *corral = instance_start("");
+    Instance *corral = instance_over(which, "");
     assert_status(get(corral, "/"), 502);
     assert_status(get(corral, "/interim"), 502);
 }
 
-TEST(an_endless_body_ends_with_its_last_client) {
+TEST_EACH(an_endless_body_ends_with_its_last_client, WAYS) {
     origin_answers(.headers = CACHEABLE, .size = SIZE_MAX / 2, .is_chunked = true);
-    Instance *corral = instance_start("[cache]\nmax_object = 1MB");
+    Instance *corral = instance_over(which, "[cache]\nmax_object = 1MB");
     Wire *wire = begin_get(corral, "/");
     for (size_t size = 0; size < 4 << 20;)
         size += wire_take(wire, SIZE_MAX).size;
@@ -69,54 +70,50 @@ TEST(an_endless_body_ends_with_its_last_client) {
     AWAIT(metric(corral, "cache_used_bytes") == 0);
 }
 
-TEST_EACH(a_dead_pooled_connection_repeats_a_get_once_and_a_post_never, 2) {
-    Instance *corral = instance_start("");
+TEST_EACH(a_dead_pooled_connection_repeats_a_get_once_and_a_post_never, 2 * WAYS) {
+    Instance *corral = instance_over(which % WAYS, "");
     Wire *wire = begin_get(corral, "/first");
     wire_read(wire);
     origin_answers(.raw = "");
-    send_request(wire, which ? "POST /" : "GET /", "", NULL);
+    send_request(wire, which / WAYS ? "POST /" : "GET /", "", NULL);
     assert_status(wire_finish(wire), 502);
-    assert_fetches(which ? 2 : 3);
+    assert_fetches(which / WAYS ? 2 : 3);
 }
 
-TEST_EACH(a_stall_on_a_pooled_connection_times_out, 2) {
+TEST_EACH(a_stall_on_a_pooled_connection_times_out, 2 * WAYS) {
     origin_answers(.size = 100);
-    Instance *corral =
-        instance_start("[upstream default]\nfirst_byte_timeout = 1s\nidle_timeout = 1s");
+    Instance *corral = instance_over(
+        which % WAYS, "[upstream default]\nfirst_byte_timeout = 1s\nidle_timeout = 1s");
     Wire *wire = begin_get(corral, "/first");
     wire_read(wire);
-    origin_hold(which ? HOLD_BODY : HOLD_HEAD);
+    origin_hold(which / WAYS ? HOLD_BODY : HOLD_HEAD);
     send_request(wire, "POST /", "", "once");
     Message answer = wire_finish(wire);
-    ck_assert(which ? !answer.is_whole : answer.status == 504);
+    ck_assert(which / WAYS ? !answer.is_whole : answer.status == 504);
     assert_fetches(2);
     ck_assert_int_eq(origin_connections(), 1);
 }
 
-TEST(an_origin_that_refuses_connections_is_a_502_with_the_cause_in_the_log) {
-    Instance *corral = instance_with(.upstream = format("http://127.0.0.1:%d", reserve_port()));
+TEST_EACH(an_origin_that_refuses_connections_is_a_502_with_the_cause_in_the_log, WAYS) {
+    Instance *corral =
+        instance_over_with(which, .upstream = format("http://127.0.0.1:%d", reserve_port()));
     Message answer = get(corral, "/");
     assert_status(answer, 502);
     assert_cache_status(answer, "origin-unreachable");
     assert_has(instance_log(corral), "onnect");
 }
 
-/* The preloaded resolver answers for these names itself, so no query leaves the machine. */
-TEST_EACH(a_name_that_fails_or_hangs_holds_up_nobody_else, 2) {
+TEST_EACH(a_name_that_fails_or_hangs_holds_up_nobody_else, 2 * WAYS) {
     origin_answers(.headers = CACHEABLE);
-    ck_assert_int_eq(
-        run("cc -shared -fPIC -D_GNU_SOURCE -o resolver.so %s/tests/tools/resolver.c", project)
-            .status,
-        0);
     Instance *corral =
-        instance_with(.prelude = "export LD_PRELOAD=./resolver.so "
-                                 "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0",
+        instance_with(.prelude = fake_resolver(),
                       .conf = format(
-                          "[upstream lost]\nurl = http://%s.invalid\nconnect_timeout = 500ms\n"
+                          "[upstream lost]\nurl = %s://%s.invalid\nconnect_timeout = 500ms\n"
                           "[route /lost/]\nupstream = lost",
-                          which ? "hangs" : "fails"));
+                          which % WAYS ? "https" : "http", which / WAYS ? "hangs" : "fails"));
     Wire *wire = begin_get(corral, "/lost/");
     assert_cache_status(wire_read(wire), "origin-unreachable");
+    assert_has(instance_log(corral), "cannot resolve");
     send_request(wire, "GET /", "", NULL);
     assert_body(wire_finish(wire), "1:");
 }

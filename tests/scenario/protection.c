@@ -4,6 +4,8 @@
 #include "harness/instance.h"
 #include "harness/redis.h"
 
+#include <sys/socket.h>
+
 #define UPSTREAM "[upstream default]\n"
 
 static Herd send_distinct(Instance **fleet, int size, const char *prefix, int count) {
@@ -160,20 +162,101 @@ TEST(health_checks_take_an_address_out_and_put_it_back) {
 }
 
 TEST(the_breaker_opens_fails_fast_and_closes_after_a_probe) {
-    origin_answers(.headers = EXPIRED(""));
-    Instance *corral = instance_start(UPSTREAM "breaker_failures = 3");
+    int port = reserve_port();
+    int listener = listen_on(port);
+    origin_serve(listener);
+    origin_answers(.headers = EXPIRED("") "Connection: close\r\n");
+    Instance *corral = instance_with(.upstream = format("http://127.0.0.1:%d", port),
+                                     .conf = UPSTREAM "breaker_failures = 3");
     get(corral, "/stale");
-    origin_answers(.status = 503, .headers = "Retry-After: 3\r\n");
+    shutdown(listener, SHUT_RDWR);
     for (int i = 0; i < 3; i++)
-        get(corral, format("/%d", i));
+        assert_cache_status(get(corral, format("/%d", i)), "detail=origin-unreachable");
     ck_assert_int_eq(metric(corral, "upstream_breaker_open"), 1);
-    assert_cache_status(get(corral, "/cold"), "detail=breaker-open");
+    int probes = 0;
+    AWAIT(strstr(get(corral, format("/cold/%d", probes++)).head, "detail=breaker-open"));
     assert_body(get(corral, "/stale"), "1:");
-    assert_fetches(4);
     origin_answers(.headers = CACHEABLE);
+    origin_listen(port);
     AWAIT(get(corral, "/cold").status == 200);
     ck_assert_int_eq(metric(corral, "upstream_breaker_open"), 0);
-    ck_assert_int_lt(metric(corral, "upstream_slots"), 10);
+    ck_assert_int_gt(metric(corral, "upstream_slots"), 0);
+    AWAIT(metric(corral, "upstream_slots") == 0);
+}
+
+/* The query says how a URL fails. */
+static bool fail_as_asked(Exchange *exchange, Reply *reply) {
+    const char *how = strstr(exchange->target, "?fail=");
+    if (!how)
+        return true;
+    reply->status = (int)strtol(how + strlen("?fail="), NULL, 10);
+    reply->headers = "Retry-After: 30\r\n";
+    if (reply->status == 1)
+        wire_take(exchange->wire, 1); /* until corral gives up */
+    return reply->status > 1;
+}
+
+TEST_EACH(broken_urls_cost_no_healthy_url_its_answer, 5) {
+    static const int ways[] = {500, 502, 503, 0, 1};
+    origin_answers(.script = fail_as_asked);
+    Instance *corral = instance_start(UPSTREAM "first_byte_timeout = 2s");
+    Wire *broken[30];
+    for (size_t i = 0; i < COUNT(broken); i++)
+        broken[i] = begin_get(corral, format("/items/%zu?fail=%d", i, ways[which]));
+    for (size_t i = 0; i < COUNT(broken); i++)
+        ck_assert_int_ge(wire_finish(broken[i]).status, 500);
+    assert_status(ask(corral, "POST /checkout", "", "x"), 200);
+    assert_status(get(corral, "/search"), 200);
+    assert_status(get(corral, "/items/77"), 200);
+    ck_assert_int_eq(metric(corral, "upstream_breaker_open"), 0);
+}
+
+TEST(when_nine_in_ten_misses_fail_the_tenth_is_served) {
+    origin_answers(.script = fail_as_asked);
+    Instance *corral = instance_start("");
+    for (int i = 1; i <= 300; i++)
+        assert_status(get(corral, format("/items/%d%s", i, i % 10 ? "?fail=503" : "")),
+                      i % 10 ? 503 : 200);
+}
+
+TEST(a_kind_of_path_that_always_fails_is_spared_but_not_its_healthy_urls) {
+    origin_answers(.script = fail_as_asked);
+    Instance *corral = instance_start("bypass = on\n" UPSTREAM "breaker_failures = 2");
+    assert_status(get(corral, "/items/0"), 200);
+    int next = 1;
+    AWAIT(strstr(get(corral, format("/items/%d?fail=503", next++)).head, "detail=breaker-open"));
+    int fetches = origin_count();
+    assert_cache_status(get(corral, "/items/1?fail=503"), "detail=breaker-open");
+    assert_fetches(fetches);
+    assert_status(get(corral, "/users/1"), 200);
+    assert_status(ask(corral, "PUT /items/1", "", "x"), 200);
+    assert_status(get(corral, "/items/0"), 200);
+    assert_cache_status(get(corral, "/items/1?fail=503"), "fwd-status=503");
+}
+
+TEST(long_polls_leave_room_for_other_urls) {
+    Instance *corral = instance_start("");
+    origin_hold(HOLD_HEAD);
+    Herd polls = send_distinct(ALONE(corral), 1, "/poll/", 1100);
+    AWAIT(origin_count() == polls.count);
+    origin_hold(HOLD_NOTHING);
+    assert_status(get(corral, "/other"), 200);
+    Message *answers = herd_finish(polls);
+    for (int i = 0; i < polls.count; i++)
+        assert_status(answers[i], 200);
+}
+
+TEST(a_fleet_that_loses_redis_refuses_nobody_under_no_cap) {
+    RedisServer *redis = redis_start("");
+    Instance **fleet = fleet_of(4, "");
+    redis_kill(redis);
+    AWAIT(fleet_metric(fleet, "redis_up") == 0);
+    origin_hold(HOLD_HEAD);
+    Herd herd = send_distinct(fleet, 1, "/", 600);
+    AWAIT(origin_count() == herd.count);
+    Message *answers = herd_finish(herd);
+    for (int i = 0; i < herd.count; i++)
+        assert_status(answers[i], 200);
 }
 
 TEST(neither_one_key_nor_one_users_429_opens_the_breaker) {

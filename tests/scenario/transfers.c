@@ -1,9 +1,7 @@
-/* What libcurl is asked to do: TLS, HTTP/2, reused handles, pauses, and both directions at once. */
+/* Bytes to and from an origin: TLS, reused connections, pauses, and both directions at once. */
 #include "test.h"
 
-#include "harness/instance.h"
-
-#include <sys/socket.h>
+#include "harness/ways.h"
 
 /* Another corral puts TLS and HTTP/2 in front of the origin. Returns its port. */
 static int start_https_origin(void) {
@@ -15,12 +13,7 @@ static int start_https_origin(void) {
     return port;
 }
 
-static Instance *start_on_https(const char *conf) {
-    return instance_with(.upstream = format("https://127.0.0.1:%d", start_https_origin()),
-                         .conf = format("%s\n[upstream default]\nca_file = api.test.pem", conf));
-}
-
-TEST(https_is_verified_and_may_be_http2) {
+TEST(https_is_verified_and_is_never_http2) {
     origin_answers(.headers = CACHEABLE);
     int port = start_https_origin();
     const char *url = format("https://127.0.0.1:%d", port);
@@ -36,11 +29,16 @@ TEST(https_is_verified_and_may_be_http2) {
     Instance *trusting = instance_with(.upstream = url, .conf = trust);
     assert_body(get(trusting, "/a?b"), "1:");
     assert_has(origin_saw().head, "GET /a?b ");
-    assert_has(origin_saw().head, "Via: 2 corral");
-    assert_body(ask(trusting, "POST /", "", "hi"), "2:hi");
     assert_lacks(origin_saw().head, "Via: 2 corral");
+    assert_body(ask(trusting, "POST /", "", "hi"), "2:hi");
     origin_answers(.size = 20 << 20);
     assert_pattern(get(trusting, "/long"), 20 << 20);
+}
+
+/* HTTP/2 lets an origin end a cut body in a way that libcurl reports as a success. */
+TEST(only_http_1_1_is_offered) {
+    assert_status(get(instance_over(true, ""), "/"), 200);
+    ck_assert_str_eq(origin_offered(), "\x08http/1.1");
 }
 
 TEST(an_upstream_may_be_a_unix_socket_or_have_a_path) {
@@ -56,9 +54,9 @@ TEST(an_upstream_may_be_a_unix_socket_or_have_a_path) {
     ck_assert_int_ne(access("api.sock", F_OK), 0);
 }
 
-TEST(slow_readers_of_an_http2_origin_take_no_memory_and_finish) {
+TEST_EACH(slow_readers_take_no_memory_and_finish, WAYS) {
     origin_answers(.size = 40 << 20);
-    Instance *corral = start_on_https("bypass = on\n[cache]\nmemory = 16MB");
+    Instance *corral = instance_over(which, "bypass = on\n[cache]\nmemory = 16MB");
     Wire *readers[6];
     Message heads[COUNT(readers)];
     for (size_t i = 0; i < COUNT(readers); i++)
@@ -70,15 +68,14 @@ TEST(slow_readers_of_an_http2_origin_take_no_memory_and_finish) {
     ck_assert(IS_SANITIZED || instance_memory(corral, "VmHWM") < 58 << 20);
 }
 
-TEST(a_long_head_gets_an_answer_from_an_http2_origin) {
-    Instance *corral = start_on_https("");
+TEST_EACH(a_long_head_gets_an_answer, WAYS) {
+    Instance *corral = instance_over(which, "");
     const char *line = format("X-Long: %s\r\n", repeated("x", 250));
     assert_status(get(corral, "/"), 200);
     assert_status(get_with(corral, "/", repeated(line, 245)), 200);
 }
 
-/* libcurl's handles are pooled, and keep some of their state from one request to the next. */
-TEST_EACH(every_shape_of_request_may_follow_every_other, 2) {
+TEST_EACH(every_shape_of_request_may_follow_every_other, WAYS) {
     static const struct {
         const char *line, *rest, *body;
     } shapes[] = {
@@ -89,7 +86,7 @@ TEST_EACH(every_shape_of_request_may_follow_every_other, 2) {
         {"POST", "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n", ""},
         {"POST", "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n", "hi"},
     };
-    Wire *wire = wire_open((which ? start_on_https("") : instance_start(""))->port);
+    Wire *wire = wire_open(instance_over(which, "")->port);
     for (size_t i = 0; i < 2 * COUNT(shapes) * COUNT(shapes); i++) {
         size_t pick = (i % 2 ? i / 2 : i / 2 / COUNT(shapes)) % COUNT(shapes);
         wire_send(wire, "%s / HTTP/1.1\r\nHost: a\r\n%s", shapes[pick].line, shapes[pick].rest);
@@ -99,10 +96,11 @@ TEST_EACH(every_shape_of_request_may_follow_every_other, 2) {
         if (strstr(shapes[pick].rest, "X-Sum"))
             assert_has(origin_saw().trailers, "X-Sum: 7");
     }
+    ck_assert_int_eq(origin_connections(), 1);
 }
 
-TEST(trailers_survive_a_pause_at_the_end_of_a_body) {
-    Instance *corral = instance_start("");
+TEST_EACH(trailers_survive_a_pause_at_the_end_of_a_body, WAYS) {
+    Instance *corral = instance_over(which, "");
     for (size_t size = 200000; size < 1000000; size += 10007) {
         origin_answers(.raw = format(
                            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%zx\r\n%s\r\n0\r\n"
@@ -124,10 +122,10 @@ static bool read_socket_late(Exchange *exchange, Reply *reply) {
     return false;
 }
 
-TEST(a_websocket_over_tls_survives_an_origin_that_reads_late) {
+TEST_EACH(a_websocket_survives_an_origin_that_reads_late, WAYS) {
     origin_answers(.size = 32 << 20, .script = read_socket_late);
-    Wire *wire =
-        begin(start_on_https(""), "GET /", "Connection: Upgrade\r\nUpgrade: websocket\r\n", NULL);
+    Wire *wire = begin(instance_over(which, ""), "GET /",
+                       "Connection: Upgrade\r\nUpgrade: websocket\r\n", NULL);
     assert_status(wire_read_head(wire), 101);
     ck_assert(wire_send_pattern(wire, 0, 32 << 20, false));
     ck_assert_str_eq(string_of(wire_take(wire, 1)), "+");
@@ -139,20 +137,20 @@ typedef struct {
     Wire *client, *origin;
 } Duplex;
 
-static Duplex begin_upload(size_t size) {
+static Duplex begin_upload(bool is_secure, size_t size) {
     int port = reserve_port();
     int listener = listen_on(port);
-    Duplex duplex = {instance_with(.upstream = format("http://127.0.0.1:%d", port),
-                                   .conf = "[cache]\nmemory = 4MB")};
+    Duplex duplex = {instance_over_with(is_secure, .upstream = format("http://127.0.0.1:%d", port),
+                                        .conf = "[cache]\nmemory = 4MB")};
     duplex.client = begin(duplex.corral, "POST /", format("Content-Length: %zu\r\n", size), NULL);
     wire_send_pattern(duplex.client, 0, 1, false);
-    duplex.origin = wire_of(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    duplex.origin = origin_accept(listener);
     wire_read_head(duplex.origin);
     return duplex;
 }
 
-TEST(an_early_refusal_ends_an_upload_and_arrives_whole) {
-    Duplex duplex = begin_upload(1000);
+TEST_EACH(an_early_refusal_ends_an_upload_and_arrives_whole, WAYS) {
+    Duplex duplex = begin_upload(which, 1000);
     wire_take(duplex.origin, 1);
     metric(duplex.corral, "waiting_clients"); /* by now, the upload waits for its client */
     wire_send(duplex.origin,
@@ -168,8 +166,8 @@ static void *send_endless_body(void *wire) {
     return NULL;
 }
 
-TEST(an_upload_does_not_pull_in_a_response_that_nobody_reads) {
-    Duplex duplex = begin_upload(5000);
+TEST_EACH(an_upload_does_not_pull_in_a_response_that_nobody_reads, WAYS) {
+    Duplex duplex = begin_upload(which, 5000);
     in_background(send_endless_body, duplex.origin);
     wire_read_head(duplex.client);
     for (size_t i = 1; i < 1500; i++) {

@@ -2,7 +2,6 @@
 #include "unit/fixtures.h"
 
 #include "base/random.h"
-#include "origin/breaker.h"
 #include "policy/refresh.h"
 
 #include <math.h>
@@ -67,32 +66,4 @@ TEST(a_hit_stands_in_for_the_timer_only_near_its_time_and_not_behind_another_cac
     ck_assert(refresh_is_last_chance(&entry, due, due - 2 * SECOND));
     entry.flags = ENTRY_CAME_WITH_AGE;
     ck_assert(!refresh_is_last_chance(&entry, due, due));
-}
-
-TEST(the_breaker_probes_one_at_a_time_honours_retry_after_and_ramps_up) {
-    Breaker breaker = {0};
-    bool is_probe;
-    for (uint64_t url = 0; url < 3; url++) {
-        ck_assert(breaker_admits(&breaker, NOW, &is_probe));
-        breaker_fail(&breaker, &(Failure){.url = url}, 3, NOW);
-    }
-    ck_assert(!breaker_admits(&breaker, NOW + SECOND - 1, &is_probe));
-    ck_assert(breaker_admits(&breaker, NOW + SECOND, &is_probe) && is_probe);
-    ck_assert(!breaker_admits(&breaker, NOW + SECOND, &is_probe));
-    breaker_fail(&breaker, &(Failure){0, 503, 20 * SECOND, true}, 3, NOW + SECOND);
-    ck_assert(!breaker_admits(&breaker, NOW + 20 * SECOND, &is_probe));
-    ck_assert(breaker_admits(&breaker, NOW + 21 * SECOND, &is_probe));
-    for (int ramp = 2; ramp <= 5; ramp++) {
-        breaker_succeed(&breaker, NOW + 21 * SECOND, 5);
-        ck_assert_int_eq(breaker.ramp, ramp % 5);
-    }
-}
-
-TEST(a_quiet_service_does_not_stay_on_the_breakers_ramp) {
-    Breaker breaker = {.is_open = true};
-    breaker_succeed(&breaker, NOW, 100);
-    breaker_age(&breaker, NOW + 4 * SECOND);
-    ck_assert_int_eq(breaker.ramp, 2);
-    breaker_age(&breaker, NOW + 5 * SECOND);
-    ck_assert_int_eq(breaker.ramp, 0);
 }
