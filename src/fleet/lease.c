@@ -106,7 +106,7 @@ void lease_release(Lease *lease) {
 static void give(Lease *lease, Answer answer) {
     pthread_mutex_lock(&lease->lock);
     lease->answer = answer;
-    if (!lease->orders.is_released)
+    if (lease->wake && !lease->orders.is_released)
         task_post(lease->wake);
     pthread_mutex_unlock(&lease->lock);
 }
