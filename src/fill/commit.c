@@ -50,18 +50,17 @@ void commit_move(FillOrder *order, Flight *flight, Entry *variant) {
     order->key = variant->node.key;
 }
 
-/* A name that differs for nearly every client would give each a marker, and a lease, of its own. */
-static void add_negotiated_names(Buffer *out, const Config *config, const Fields *response) {
-    BUFFER_ON_STACK(all, VARY_SIZE_MAX);
-    Text rest = vary_add_names(&all, response, true) ? buffer_text(&all) : TEXT("");
-    for (Text name; list_next_item(&rest, &name);) {
-        if (config_names_credential(config, name) ||
-            text_like_any(name, "origin user-agent referer x-forwarded-for"))
-            continue;
-        buffer_add(out, out->size ? TEXT(",") : TEXT(""));
-        buffer_add(out, name);
-    }
-    buffer_free(&all);
+/* Names that differ for nearly every client would only give each a marker, and a lease, of its own.
+ */
+static bool picks_a_format(const FillOrder *order, Text vary) {
+    const CacheRequest *request = order->request;
+    if (cache_request_is_personal(request, vary) != order->is_personal)
+        return false;
+    for (Text name; list_next_item(&vary, &name);)
+        if (!config_names_credential(request->route->config, name) &&
+            !text_like_any(name, "origin user-agent referer x-forwarded-for"))
+            return true;
+    return false;
 }
 
 static bool is_vacant(const FillOrder *order) {
@@ -75,8 +74,9 @@ void commit_move_marker(FillOrder *order, Flight *flight, const Fields *response
     if (order->purpose != FILL_SHARED || order->has_variants || !fields_have(response, FIELD_VARY))
         return;
     BUFFER_ON_STACK(vary, VARY_SIZE_MAX);
-    add_negotiated_names(&vary, order->request->route->config, response);
-    Entry *variant = vary.size && is_vacant(order)
+    bool is_worth_it =
+        vary_add_names(&vary, response, true) && picks_a_format(order, buffer_text(&vary));
+    Entry *variant = is_worth_it && is_vacant(order)
                          ? entry_new((Text[PART_COUNT]){[PART_VARY] = buffer_text(&vary)})
                          : NULL;
     if (variant) {
