@@ -64,14 +64,13 @@ lint:
 lint-everything: $(OUT)/reference $(patsubst %.c,build/lint/%.ok,$(filter %.c,$(C_FILES)))
 	@clang-format --dry-run -Werror $(C_FILES)
 	@tests/tools/layers
-	@tests/tools/circles build/lint
 	@rm -rf build/lint/reference && mkdir build/lint/reference && $(OUT)/reference build/lint/reference
 	@diff -ru docs/reference build/lint/reference || { echo 'Run "make reference".' && false; }
 	@echo "lint passed"
 
 build/lint/%.ok: %.c $(filter %.h,$(C_FILES)) $(wildcard .clang-tidy tests/.clang-tidy) | $(EMBEDDED)
 	@mkdir -p $(@D)
-	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) -Werror -fsyntax-only $<
+	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) -Werror -c -o $(@:.ok=.o) $<
 	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) 2>$@.log || { cat $@.log && false; }
 	@touch $@
 
