@@ -3,10 +3,10 @@ import contextlib
 
 from load import Load, costs, row, table
 from servers import LOAD_CORE, PROXY_CORE, Server, beside_load
-from shop_load import Customers
+from shop_load import WRITES, Customers
 from shop_origin import STOCK_SECONDS, Shop
 
-SECONDS = 16
+SECONDS = 15
 ROUTES = f'''[defaults]
 auth = shop
 share_by = sub
@@ -64,23 +64,32 @@ def shop_fleet(name, origin, routes=ROUTES):
                for _ in range(3)]
 
 
-def shop():
+def compare(title, writes):
     origin, runs = Shop(), {}
     for name in ['corral', 'nginx']:
         with shop_fleet(name, origin) as servers:
-            runs[name] = Customers(origin, servers).run(SECONDS)
+            runs[name] = Customers(origin, servers, writes=writes).run(SECONDS)
     corral, nginx = runs.values()
-    table('The shop: requests at the origin', 'Sent by clients', 'Ideal', 'corral', 'nginx with auth_request')
+    table(f'{title}: requests at the origin', 'Sent by clients', 'Ideal', 'corral', 'nginx with auth_request')
     for kind in sorted(corral.sent) + ['checks']:
         row(kind.capitalize(), corral.sent[kind], corral.ideal[kind], corral.seen[kind], nginx.seen[kind])
     sent = corral.sent.total()
     row('All', sent, *(f'{count.total()} ({count.total() / sent:.1%})' for count in [corral.ideal, corral.seen, nginx.seen]))
     row('Times the ideal', '', '', *(f'{run.seen.total() / run.ideal.total():.2f}' for run in runs.values()))
-    table('The shop: wrong answers', 'corral', 'nginx with auth_request')
-    for title, fault in [("Another user's or tenant's", 'crossed'), ('Given to a bad token', 'bad token'),
+    table(f'{title}: wrong answers', 'corral', 'nginx with auth_request')
+    for words, fault in [("Another user's or tenant's", 'crossed'), ('Given to a bad token', 'bad token'),
                          ('Older than a confirmed write', 'outdated'), ('Errors', 'failed')]:
-        row(title, corral.faults[fault], nginx.faults[fault])
+        row(words, corral.faults[fault], nginx.faults[fault])
     assert not corral.faults.total(), 'corral gave wrong answers'
+
+
+def shop():
+    compare('The shop', WRITES)
+
+
+def shop_taking_orders():
+    """The hard case: all users' orders have one URL, so each new order purges everyone's."""
+    compare('The shop, with a fifth of writes to /orders', {**WRITES, 'POST /orders': 1})
 
 
 def tokens_and_patterns():
@@ -100,4 +109,4 @@ def tokens_and_patterns():
         row(title, base, cost, f'{cost / base:.2f}')
 
 
-PARTS = [shop, tokens_and_patterns]
+PARTS = [shop, shop_taking_orders, tokens_and_patterns]

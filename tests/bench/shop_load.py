@@ -9,7 +9,7 @@ import time
 from shop_origin import PER_PAGE, PRODUCTS, Issuer, kind_of, read_message, resource_of
 
 READS = {'/products/{id}': 40, '/products?page={page}': 20, '/products/{id}/stock': 15, '/prices/{id}': 15, '/orders': 10}
-WRITES = {'PUT /products/{id}': 3, 'PUT /prices/{id}': 1, 'POST /orders': 1}
+WRITES = {'PUT /products/{id}': 3, 'PUT /prices/{id}': 1}
 BAD_TOKEN_SHARE = 0.01
 ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, PRODUCTS + 1)))
 
@@ -21,8 +21,8 @@ class Customers:
     token, and each different answer once. `faults` counts the answers that were `crossed` between users, tenants or
     URLs, given to a `bad token`, `outdated` by a write confirmed before the read began, or `failed`."""
 
-    def __init__(self, shop, servers, seed=1):
-        self.shop, self.servers, self.random = shop, servers, random.Random(seed)
+    def __init__(self, shop, servers, seed=1, writes=WRITES):
+        self.shop, self.servers, self.random, self.writes = shop, servers, random.Random(seed), writes
         self.sent, self.ideal, self.faults = collections.Counter(), collections.Counter(), collections.Counter()
         self.confirmed, self.answers = collections.Counter(), set()
         self.idle = collections.defaultdict(list)
@@ -42,7 +42,7 @@ class Customers:
             await asyncio.sleep(max(0, began + i / rate - time.monotonic()))
             server, user = self.random.choice(self.servers), self.random.choice(self.shop.users)
             if i % rate == rate // 2:
-                task = self.write(server, user, *self.choose(WRITES).split())
+                task = self.write(server, user, *self.choose(self.writes).split())
             elif self.random.random() < BAD_TOKEN_SHARE:
                 task = self.intrude(server, self.random.choice(self.bad_tokens), self.choose(READS))
             else:
