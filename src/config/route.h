@@ -33,7 +33,7 @@ typedef struct Route {
     Words bypass_headers, bypass_cookies, bypass_query, status_ttl;
     Words tags, tag_headers, on_write_purge, keep_warm, warm_header;
     int64_t max_body, max_concurrent, on_miss, retry_status;
-    Text retry_body, retry_content_type;
+    Text max_rate, retry_body, retry_content_type;
     Time wait_timeout, fill_timeout, refresh_lead;
     double refresh_beta, jitter;
 
@@ -48,9 +48,11 @@ typedef struct Route {
     const UpstreamConfig *upstream; /* NULL only for [defaults], when no upstream is the default */
     const AuthConfig *auth;         /* NULL if anyone may use the cache */
     StatusTtl *status_ttls;         /* one for each of status_ttl */
+    RateWindows rate_windows;
     Key policy; /* the upstream, and every setting that decides what is shared */
     /* Set before the first request, by the parts that own them. */
     struct Gate *gate;
+    struct Rate *rate; /* NULL if it has no limit, of its own or at the origin */
     struct RouteCounters *counters;
     /* The only members that change. */
     atomic_uint hints_given;       /* which hints the log has had */

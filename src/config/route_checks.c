@@ -1,5 +1,6 @@
 /* The settings of one route, checked against each other and against its name. */
 #include "config/loader.h"
+#include "config/rate.h"
 
 enum { TEMPLATES_MAX = 64 };
 
@@ -114,6 +115,8 @@ void route_check(Loader *loader, Route *route) {
     point_at(loader, route, "keep_warm");
     if (route->bypass && route->keep_warm.count)
         loader_error(loader, "keep_warm has no use on a route that bypasses the cache");
+    point_at(loader, route, "max_rate");
+    route->rate_windows = rate_parse(loader, route->max_rate);
     read_status_ttls(loader, route);
     check_templates(loader, route, "tags", &route->tags);
     check_templates(loader, route, "on_write_purge", &route->on_write_purge);

@@ -101,6 +101,9 @@ static const Setting route[] = {
           "A body that takes longer is a stream: it is passed on, but not stored.", .least = 1),
     ROUTE(max_concurrent, TYPE_COUNT, "0",
           "This route's own cap within the upstream's, for the whole fleet; 0 for none."),
+    ROUTE(max_rate, TYPE_TEXT, NULL,
+          "This route's own [rate limit](../rate-limits.md) within the upstream's, for the whole "
+          "fleet."),
     ROUTE(on_miss, TYPE_CHOICE, "wait",
           "`retry` answers a miss at once, with `Retry-After`, while the entry fills.",
           .choices = "wait retry"),

@@ -1,5 +1,6 @@
 /* [upstream]: its settings, its URLs, and the checks between them. */
 #include "config/loader.h"
+#include "config/rate.h"
 #include "config/upstream_way.h"
 
 enum { ENDPOINTS_MAX = 64 };
@@ -11,6 +12,9 @@ static const Setting upstream_settings[] = {
              "API. A path in the URL goes before every target."),
     UPSTREAM(max_concurrent, TYPE_COUNT, "0",
              "Requests open at the origin, for the whole fleet; 0 for no cap."),
+    UPSTREAM(max_rate, TYPE_TEXT, NULL,
+             "A [rate limit](../rate-limits.md) for the whole fleet, such as `5/s, 10000/d`: at "
+             "most that many requests in any window of that length."),
     UPSTREAM(max_queue, TYPE_COUNT, "10000",
              "Requests that may wait for a slot, on each instance."),
     UPSTREAM(queue_timeout, TYPE_DURATION, "10s", "How long they wait before stale, or a 503.",
@@ -119,6 +123,8 @@ static void check_not_ours(Loader *loader, const Endpoint *endpoint) {
 
 void upstream_config_finish(Loader *loader, UpstreamConfig *upstream) {
     const Section *section = &upstream->section;
+    loader_point_at(loader, SECTION_UPSTREAM, section, "max_rate");
+    upstream->rate_windows = rate_parse(loader, upstream->max_rate);
     loader_point_at(loader, SECTION_UPSTREAM, section, "health_path");
     Text health = upstream->health_path;
     if (health.size && (health.at[0] != '/' || text_has(health, ' ')))

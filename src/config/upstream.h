@@ -1,6 +1,7 @@
 /* The settings of an [upstream]. */
 #pragma once
 
+#include "base/budget.h"
 #include "config/section.h"
 
 /* One of an upstream's URLs. */
@@ -24,10 +25,12 @@ typedef struct {
     Words url;
     int64_t max_concurrent, max_queue, breaker_failures;
     Time queue_timeout, connect_timeout, first_byte_timeout, idle_timeout, health_interval;
-    Text ca_file, client_certificate, client_key, proxy, health_path;
+    Text max_rate, ca_file, client_certificate, client_key, proxy, health_path;
 
     Endpoint *endpoints; /* one for each url */
     Key identity;
+    RateWindows rate_windows;
+    struct Rate *rate;             /* NULL without max_rate; set before the first request */
     Text certificate_pem, key_pem; /* the content of client_certificate and client_key */
     Text proxy_field;              /* a Proxy-Authorization line, or nothing */
 } UpstreamConfig;

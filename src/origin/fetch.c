@@ -20,13 +20,17 @@ static void move(Fetch *fetch, FetchState state) {
     static const unsigned legal[] = {
         [FETCH_NEW] = 1 << FETCH_QUEUED,
         [FETCH_QUEUED] = 1 << FETCH_SENDING | 1 << FETCH_DONE,
-        [FETCH_SENDING] = 1 << FETCH_RECEIVING | 1 << FETCH_DONE,
+        [FETCH_SENDING] = 1 << FETCH_QUEUED | 1 << FETCH_RECEIVING | 1 << FETCH_DONE,
         [FETCH_RECEIVING] = 1 << FETCH_DONE,
         [FETCH_DONE] = 0,
     };
     assert(legal[fetch->state] & 1U << state);
     fetch->state = state;
     alarm_cancel(&fetch->alarm);
+}
+
+static bool is_metered(const Fetch *fetch) {
+    return fetch->turn.wake != NULL;
 }
 
 /* Ending */
@@ -58,7 +62,9 @@ void fetch_stop(Fetch *fetch) {
     transfer_free(detach_transfer(fetch, false));
     move(fetch, FETCH_DONE);
     fetch_give_up_slots(fetch);
-    if (fetch->has_queued)
+    if (is_metered(fetch))
+        turn_end(&fetch->turn);
+    if (fetch->has_queued || is_metered(fetch))
         task_cancel(&fetch->on_slot);
 }
 
@@ -81,10 +87,9 @@ static void on_interim(void *owner, int status, Fields *fields) {
     fetch->events->transfer.on_interim(fetch->owner, status, fields);
 }
 
-static OriginResult result_of_status(int status, bool shares_a_quota) {
-    bool is_error =
-        status == 500 || (status >= 502 && status <= 504) || (status == 429 && shares_a_quota);
-    return is_error ? ORIGIN_ERROR : ORIGIN_SUCCESS;
+/* A 429 is no outage. Where it is about every client, the route's Rate holds them back. */
+static OriginResult result_of_status(int status) {
+    return status == 500 || (status >= 502 && status <= 504) ? ORIGIN_ERROR : ORIGIN_SUCCESS;
 }
 
 static void on_head(void *owner, int status, Fields *fields, int64_t length) {
@@ -95,10 +100,11 @@ static void on_head(void *owner, int status, Fields *fields, int64_t length) {
     fetch->was_repeated = fetch->was_sent;
     fetch->upstream->results[MIN(status / 100, RESULT_CLASSES - 1)]++;
     histogram_observe(HISTOGRAM_UPSTREAM_TIME, now - fetch->started_at);
+    if (is_metered(fetch))
+        turn_hear(&fetch->turn, status, fields);
     if (status == 429 || status == 503)
         fetch->retry_after = freshness_retry_after(fields, clock_wall());
-    upstream_note_result(fetch->upstream, &fetch->caller,
-                         result_of_status(status, fetch->shares_a_quota), status,
+    upstream_note_result(fetch->upstream, &fetch->caller, result_of_status(status), status,
                          fetch->retry_after, now);
     fetch->events->transfer.on_head(fetch->owner, status, fields, length);
 }
@@ -140,6 +146,18 @@ static OriginResult result_of_failure(Reason failure) {
                                               : ORIGIN_BROKEN;
 }
 
+/* Under a rate limit, each try that reaches the origin takes a turn of its own. */
+static void send_again(Fetch *fetch, bool was_sent) {
+    if (!is_metered(fetch)) {
+        send_request(fetch, clock_now());
+        return;
+    }
+    (was_sent ? turn_end : turn_put_back)(&fetch->turn);
+    move(fetch, FETCH_QUEUED);
+    fetch->queued_at = 0;
+    alarm_set_soon(&fetch->alarm);
+}
+
 static void on_end(void *owner, const Ending *ending) {
     Fetch *fetch = owner;
     Reason failure = ending->failure;
@@ -152,8 +170,9 @@ static void on_end(void *owner, const Ending *ending) {
     if (resend == RESEND_TO_ANY_URL)
         fetch->tried = ~((uint64_t)1 << fetch->address) & fetch->tried;
     if (resend != RESEND_NEVER) {
+        bool was_sent = transfer_progress(transfer).was_sent;
         transfer_free(transfer);
-        send_request(fetch, clock_now());
+        send_again(fetch, was_sent);
         return;
     }
     if (is_unanswered)
@@ -205,9 +224,34 @@ static void begin(Fetch *fetch, Time now) {
     move(fetch, FETCH_SENDING);
     if (!fetch->outgoing.upload->has_ended)
         alarm_set(&fetch->alarm, now + slot_time_max);
-    fetch->started_at = now;
-    fetch->events->on_start(fetch->owner);
+    if (!fetch->started_at) {
+        fetch->started_at = now;
+        fetch->events->on_start(fetch->owner);
+    }
     send_request(fetch, now);
+}
+
+/* The turn comes last, since the request must leave as soon as it has one. */
+static void take_turn(Fetch *fetch, Time deadline, Time now) {
+    RatePriority priority = fetch->is_urgent  ? RATE_FOR_CLIENT
+                            : fetch->is_early ? RATE_FOR_EARLY_REFRESH
+                                              : RATE_FOR_BACKGROUND;
+    TurnState state = turn_take(&fetch->turn, priority, deadline);
+    alarm_cancel(&fetch->alarm);
+    if (state == TURN_REFUSED) {
+        fetch->retry_after = fetch->turn.retry_after;
+        end(fetch, (Ending){.failure = REASON_RATE_LIMITED});
+    } else if (state == TURN_TAKEN) {
+        fetch->retry_after = upstream_wait(fetch->upstream, &fetch->caller, true, now);
+        if (fetch->retry_after)
+            end(fetch, (Ending){.failure = REASON_BREAKER_OPEN});
+        else
+            begin(fetch, now);
+    } else if (turn_frees_slot(&fetch->turn) && fetch->is_urgent) {
+        limit_leave(&fetch->upstream_ticket);
+    } else if (turn_frees_slot(&fetch->turn)) {
+        fetch_give_up_slots(fetch);
+    }
 }
 
 static void admit(void *owner) {
@@ -225,10 +269,12 @@ static void admit(void *owner) {
     }
     Time deadline = fetch->queued_at + fetch->outgoing.upstream->queue_timeout;
     Admission admission = take_slots(fetch);
-    fetch->retry_after =
-        upstream_wait(fetch->upstream, &fetch->caller, admission == ADMIT_GRANTED, now);
+    fetch->retry_after = upstream_wait(fetch->upstream, &fetch->caller,
+                                       admission == ADMIT_GRANTED && !is_metered(fetch), now);
     if (fetch->retry_after)
         end(fetch, (Ending){.failure = REASON_BREAKER_OPEN});
+    else if (admission == ADMIT_GRANTED && is_metered(fetch))
+        take_turn(fetch, deadline, now);
     else if (admission == ADMIT_GRANTED)
         begin(fetch, now);
     else if (admission == ADMIT_FULL || now >= deadline)
@@ -252,6 +298,9 @@ void fetch_start(Fetch *fetch) {
                              .is_read = !outgoing->body_size && method_is_safe(outgoing->method)};
     task_init(&fetch->on_slot, fetch->transport->loop, admit, fetch);
     alarm_init(&fetch->alarm, &fetch->transport->alarms, on_alarm, fetch);
+    if (fetch->route->rate || outgoing->upstream->rate)
+        turn_init(&fetch->turn, (Rate *[]){fetch->route->rate, outgoing->upstream->rate},
+                  fetch->shares_a_quota, &fetch->on_slot);
     move(fetch, FETCH_QUEUED);
     alarm_set_soon(&fetch->alarm);
 }

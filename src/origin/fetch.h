@@ -4,6 +4,7 @@
 
 #include "origin/gate.h"
 #include "origin/transfer.h"
+#include "origin/turn.h"
 
 /* None comes within fetch_start, and only on_end may call fetch_stop. */
 typedef struct {
@@ -24,10 +25,11 @@ typedef struct {
     uint64_t url;        /* tells one URL's failures from another's */
     bool shares_a_quota; /* so a 429 is about every user, not one */
     bool is_urgent;      /* a client is waiting */
+    bool is_early;       /* it refreshes an entry that is still fresh */
 
     /* For the owner to read. */
     Time started_at;
-    Time retry_after;  /* when the origin or the breaker said to come back */
+    Time retry_after;  /* when the origin, the breaker or a rate limit said to come back */
     bool was_repeated; /* an earlier try got no answer, and may have taken effect */
 
     FetchState state;
@@ -35,6 +37,7 @@ typedef struct {
     Caller caller;
     Transfer *transfer;
     Ticket route_ticket, background_ticket, upstream_ticket;
+    Turn turn;
     Task on_slot;
     Alarm alarm;
     Time queued_at;

@@ -1,5 +1,6 @@
 #include "origin/turn.h"
 
+#include "base/metrics.h"
 #include "origin/rate_fields.h"
 
 #include <assert.h>
@@ -20,7 +21,7 @@ static void move_to(Turn *turn, TurnState next) {
         [TURN_UNASKED] = 1 << TURN_ASKING,
         [TURN_ASKING] = 1 << TURN_WAITING,
         [TURN_WAITING] = 1 << TURN_ASKING | 1 << TURN_TAKEN | 1 << TURN_REFUSED,
-        [TURN_TAKEN] = 0,
+        [TURN_TAKEN] = 1 << TURN_WAITING,
         [TURN_REFUSED] = 0,
     };
     assert(next == TURN_UNASKED || (moves[turn->state] & 1U << next));
@@ -33,9 +34,11 @@ static void wake(void *owner) {
     task_post(((Turn *)owner)->wake);
 }
 
-void turn_init(Turn *turn) {
-    turn->obeys_origin &= turn->rates[RATE_OF_ROUTE] != NULL;
-    timer_init(&turn->timer, turn->wake->loop, wake, turn);
+void turn_init(Turn *turn, Rate *const rates[RATE_LEVELS], bool obeys_origin, Task *on_wake) {
+    *turn = (Turn){.rates = {rates[RATE_OF_ROUTE], rates[RATE_OF_UPSTREAM]},
+                   .wake = on_wake,
+                   .obeys_origin = obeys_origin && rates[RATE_OF_ROUTE]};
+    timer_init(&turn->timer, on_wake->loop, wake, turn);
 }
 
 static RateAnswer decide_here(Rate *const rates[RATE_LEVELS], const RateQuery *query) {
@@ -139,6 +142,7 @@ TurnState turn_take(Turn *turn, RatePriority priority, Time deadline) {
         return turn->state;
     if (turn->answer.verdict == RATE_TOO_LATE) {
         turn->retry_after = MAX(1, turn->answer.at - now);
+        metric_add(METRIC_RATE_REFUSED, 1);
         move_to(turn, TURN_REFUSED);
     } else if (turn->answer.verdict == RATE_BOOKED && now >= turn->answer.at) {
         timer_cancel(&turn->timer);
@@ -149,8 +153,13 @@ TurnState turn_take(Turn *turn, RatePriority priority, Time deadline) {
     return turn->state;
 }
 
-bool turn_frees_slots(const Turn *turn) {
-    return turn->state == TURN_WAITING && turn->bookings < 2;
+bool turn_frees_slot(const Turn *turn) {
+    return turn->state == TURN_WAITING && (turn->answer.verdict != RATE_BOOKED ||
+                                           (!turn->rates[RATE_OF_UPSTREAM] && turn->bookings < 2));
+}
+
+void turn_put_back(Turn *turn) {
+    move_to(turn, TURN_WAITING);
 }
 
 void turn_hear(Turn *turn, int status, const Fields *fields) {

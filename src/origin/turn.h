@@ -14,13 +14,11 @@ typedef enum {
 } TurnState;
 
 typedef struct {
-    /* Set these, zero the rest, and call turn_init. */
-    Rate *rates[RATE_LEVELS]; /* either may be NULL */
+    Time retry_after; /* for the owner to read */
+
+    Rate *rates[RATE_LEVELS];
     Task *wake;
-    bool obeys_origin; /* the route supplies the credential, so the origin's limit is everyone's */
-
-    Time retry_after;
-
+    bool obeys_origin;
     TurnState state;
     RateAnswer answer;
     RatePriority priority; /* that `answer` is for */
@@ -30,13 +28,17 @@ typedef struct {
     Timer timer;
 } Turn;
 
-void turn_init(Turn *turn);
-/* Call it whenever the request is ready to go but for its turn: at first, when `wake` runs, and
+/* One of the rates may be NULL. `obeys_origin` says that the route supplies the credential, so that
+ * what the origin says of its limit is true for every client. */
+void turn_init(Turn *turn, Rate *const rates[RATE_LEVELS], bool obeys_origin, Task *on_wake);
+/* Call it whenever the request is ready to go but for its turn: at first, when `on_wake` runs, and
  * when the priority has risen. A turn after `deadline` is refused. */
 TurnState turn_take(Turn *turn, RatePriority priority, Time deadline);
-/* While it waits, the request should let others use its slots. One that has missed a turn for want
- * of a slot keeps them. */
-bool turn_frees_slots(const Turn *turn);
+/* Whether the request should let others use the upstream's slot while it waits. It keeps it if they
+ * wait for the same limit anyway, or if it has already missed a turn. */
+bool turn_frees_slot(const Turn *turn);
+/* For a turn that was taken, when nothing reached the origin. The next try may use it. */
+void turn_put_back(Turn *turn);
 /* Learns from the response's head. */
 void turn_hear(Turn *turn, int status, const Fields *fields);
 /* Ends it in any state. A further try of the request may then take another. */

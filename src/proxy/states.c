@@ -1,5 +1,7 @@
 #include "proxy/states.h"
 
+#include "fleet/rate_table.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -10,13 +12,14 @@ typedef struct {
 } UpstreamState;
 
 struct States {
-    Table routes, upstreams;
+    Table routes, upstreams, rates;
     List route_list, upstream_list;
 };
 
 States *states_new(void) {
     States *states = calloc(1, sizeof *states);
-    if (!states || !table_init(&states->routes) || !table_init(&states->upstreams)) {
+    if (!states || !table_init(&states->routes) || !table_init(&states->upstreams) ||
+        !table_init(&states->rates)) {
         free(states);
         return NULL;
     }
@@ -99,10 +102,11 @@ bool states_attach(Proxy *proxy, Config *config) {
                   fleet_divide_limit(proxy->fleet, state->node.key, &state->gate.limit)))
             return false;
     }
-    return true;
+    return rate_table_attach(&proxy->states->rates, proxy->fleet, config);
 }
 
 void states_apply_caps(Proxy *proxy, const Config *config) {
+    rate_table_apply(config);
     for (size_t i = 0; i < config->upstream_count; i++) {
         UpstreamState *state = find_upstream(proxy, config->upstreams[i]);
         limit_set_cap(&state->upstream->limit, config->upstreams[i]->max_concurrent);
