@@ -179,6 +179,13 @@ static bool run_threads(void *(*action)(void *), Lane *lanes, int count) {
 bool wild_run_lanes(Instance **fleet) {
     static Lane lanes[MOST_LANES];
     instances = fleet;
-    return run_threads(run_lane, lanes, MOST_LANES) &&
-           (wild_trace.plan->skips_audit || run_threads(audit, lanes, 1));
+    if (!run_threads(run_lane, lanes, MOST_LANES) ||
+        (!wild_trace.plan->skips_audit && !run_threads(audit, lanes, 1)))
+        return false;
+    /* A drain would wait for these. */
+    for (int lane = 0; lane < MOST_LANES; lane++)
+        for (int i = 0; i < MOST_INSTANCES; i++)
+            if (lanes[lane].kept[i])
+                wire_close(lanes[lane].kept[i]);
+    return true;
 }
