@@ -59,7 +59,7 @@ static void print_findings(const Totals *totals) {
     }
 }
 
-TEST_EACH(no_answer_is_wrong_whatever_the_origin_does, getenv("WILD") != NULL) {
+TEST(no_answer_is_wrong_whatever_the_origin_does) {
     Totals totals = {0};
     uint64_t seed = (uint64_t)setting_from_environment("SEED", 1);
     bool goes_on = setting_from_environment("GO_ON", 0);

@@ -2,4 +2,4 @@
 
 .PHONY: wild
 wild:
-	@WILD=1 RUN_FOR=$${RUN_FOR:-600} SEED=$${SEED:-$$$$000} $(MAKE) --no-print-directory test ONLY=wild/wild
+	@RUN_FOR=$${RUN_FOR:-600} SEED=$${SEED:-$$$$000} $(MAKE) --no-print-directory test ONLY=wild/wild
