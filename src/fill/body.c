@@ -30,7 +30,8 @@ static bool claim_large(MemoryClaim *claim, const FillOrder *order, int64_t tota
     if (total < LARGE_SIZE)
         return true;
     claim->claimed = total;
-    if ((load->large_bodies += more) <= order->request->route->config->cache.memory / 2)
+    if (atomic_fetch_add(&load->large_bodies, more) + more <=
+        order->request->route->config->cache.memory / 2)
         return true;
     body_release(claim, load);
     return false;

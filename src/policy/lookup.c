@@ -1,6 +1,7 @@
 #include "policy/lookup.h"
 
 #include "http/conditional.h"
+#include "policy/waiter.h"
 
 static bool demands_revalidation(const CacheRequest *request, const Lookup *lookup, Time now) {
     Directives wishes = directives_of_request(&request->http.fields);

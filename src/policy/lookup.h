@@ -8,9 +8,6 @@
 /* After this many flights that did not suit it, a request stops joining others. */
 enum { ROUNDS_MAX = 8, REFUSALS_MAX = 2 };
 
-/* How long a request that may well need an answer of its own waits for someone else's. */
-#define PATIENCE_TIME (2 * SECOND)
-
 /* True if the entry may answer now. A client that has already waited makes no more demands. */
 bool lookup_is_hit(const CacheRequest *request, const Lookup *lookup, bool has_waited, Time now);
 

@@ -74,3 +74,9 @@ WaiterAction waiter_decide_on_time(const Progress *progress, const Waiting *wait
         return WAITER_FETCH_ALONE;
     return is_late ? WAITER_FAIL : WAITER_WAIT;
 }
+
+/* Past its time, a waiter stays only while its flight is in certain phases, and those change. */
+Time waiter_next_check(Time waited, Time wait_timeout, bool has_little_patience) {
+    Time left = (has_little_patience ? MIN(PATIENCE_TIME, wait_timeout) : wait_timeout) - waited;
+    return left > 0 ? left : SECOND / 4;
+}

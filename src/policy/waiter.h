@@ -5,6 +5,9 @@
 #include "http/message.h"
 #include "http/reason.h"
 
+/* How long a request that may well need an answer of its own waits for someone else's. */
+#define PATIENCE_TIME (2 * SECOND)
+
 typedef enum {
     FLIGHT_ASKING_FLEET,
     FLIGHT_AT_PEER, /* another instance holds the lease */
@@ -54,3 +57,6 @@ WaiterAction waiter_decide(const Progress *progress, const Waiting *waiting);
 WaiterAction waiter_decide_in_background(const Progress *progress, const Waiting *waiting);
 /* Once its patience has run out; `is_late` if wait_timeout has too. */
 WaiterAction waiter_decide_on_time(const Progress *progress, const Waiting *waiting, bool is_late);
+
+/* How soon to ask that. */
+Time waiter_next_check(Time waited, Time wait_timeout, bool has_little_patience);

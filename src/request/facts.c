@@ -35,7 +35,7 @@ Miss facts_of_miss(const Client *client, const Journey *journey, const Lookup *l
                   .marker = markers_get(markers, lookup->key, lookup->is_personal, now),
                   .rounds = journey->rounds,
                   .refusals = journey->refusals,
-                  .waited = journey->rounds ? now - request->http.began : 0,
+                  .waited = journey->rounds ? now - journey->missed_at : 0,
                   .has_client = client->stream != NULL,
                   .has_entry = is_hit,
                   .is_for_others = lookup->is_for_others,
@@ -103,8 +103,7 @@ static bool asks_for_gzip(const CacheRequest *request, const Entry *base) {
              !block_get(entry_part(base, PART_CODING), TEXT("content-encoding")).size);
 }
 
-FillOrder facts_order(Client *client, const Journey *journey, const Lookup *lookup,
-                      FillPurpose purpose, Marker marker) {
+FillOrder facts_order(Client *client, const Lookup *lookup, FillPurpose purpose, Marker marker) {
     /* Another request's variant is only borrowed, and is not this one's to replace. */
     Entry *base = lookup->entry == lookup->occupant ? lookup->entry : NULL;
     return (FillOrder){.worker = client->worker,
@@ -119,7 +118,7 @@ FillOrder facts_order(Client *client, const Journey *journey, const Lookup *look
                        .is_background = !client->stream,
                        .asks_for_gzip = asks_for_gzip(client->request, base),
                        .request_id = client_request_id(client),
-                       .log_number = journey->log_number,
+
                        .old_fetch_time = lookup->occupant ? lookup->occupant->fetch_time : 0,
                        .began_at = clock_now()};
 }

@@ -11,7 +11,8 @@
 typedef struct {
     uint64_t tick;       /* the purges that had happened when it arrived */
     uint64_t log_number; /* the same in the fleet's log, noted when it first missed */
-    Entry *stale;        /* the held copy to fall back on */
+    Time missed_at;
+    Entry *stale; /* the held copy to fall back on */
     int rounds, refusals;
     bool may_be_personal, is_impatient;
 } Journey;
@@ -26,5 +27,4 @@ Miss facts_of_miss(const Client *client, const Journey *journey, const Lookup *l
 const char *facts_forward(const Miss *miss, const Lookup *lookup);
 Waiting facts_of_waiter(const Client *client, const Journey *journey, const Waiter *waiter,
                         const FlightStatus *status);
-FillOrder facts_order(Client *client, const Journey *journey, const Lookup *lookup,
-                      FillPurpose purpose, Marker marker);
+FillOrder facts_order(Client *client, const Lookup *lookup, FillPurpose purpose, Marker marker);

@@ -1,7 +1,9 @@
 #include "request/relay.h"
 
 #include "base/metrics.h"
+#include "fill/fill.h"
 #include "request/deliver.h"
+#include "request/facts.h"
 #include "worker/encoder.h"
 
 /* A client with a fast link must not keep the others from their turn. */
@@ -66,6 +68,16 @@ RelayResult relay_begin(Relay *relay, Client *client, Waiter *waiter,
     return relay_continue(relay, client, waiter);
 }
 
+static void repeat(Relay *relay, Client *client, Waiter *waiter, const FlightStatus *status) {
+    *relay = (Relay){relay->left, entry_hold(status->entry), status->progress.length,
+                     waiter->position, waiter->checksum};
+    FillOrder order = facts_order(client, &(Lookup){0}, FILL_REPEAT, (Marker){0});
+    order.asks_for_gzip = block_get(entry_block(relay->head), TEXT("content-encoding")).size;
+    flight_leave(waiter);
+    if (fill_start(&order, waiter) == JOIN_FAILED)
+        deliver_cut(client);
+}
+
 static bool is_same_field(const Entry *a, const Entry *b, Text name) {
     return text_equal(block_get(entry_block(a), name), block_get(entry_block(b), name));
 }
@@ -123,18 +135,14 @@ RelayResult relay_continue(Relay *relay, Client *client, Waiter *waiter) {
             break;
         }
         FlightSnapshot snapshot = flight_snapshot(waiter);
-        bool has_fallen_behind = snapshot.has_fallen_behind;
         has_more = false;
-        if (has_fallen_behind)
-            *relay = (Relay){relay->left, entry_hold(snapshot.status.entry),
-                             snapshot.status.progress.length, waiter->position, waiter->checksum};
+        if (snapshot.has_fallen_behind)
+            repeat(relay, client, waiter, &snapshot.status);
         else if (!relay->head)
             has_more = send_chunk(relay, client, waiter, &snapshot);
         else if (!catch_up(relay, waiter, &snapshot))
             deliver_cut(client);
         flight_snapshot_release(&snapshot);
-        if (has_fallen_behind)
-            return RELAY_FELL_BEHIND;
     }
     return client->stream ? RELAY_GOES_ON : RELAY_HAS_ENDED;
 }

@@ -1,4 +1,6 @@
-/* Sends a client the response of the flight that it waits on, as that arrives. */
+/* Sends a client the response of the flight that it waits on, as that arrives. A client that a
+ * stream has left behind gets a fetch of its own, and goes on from where it was if that brings the
+ * same bytes. */
 #pragma once
 
 #include "fill/flight.h"
@@ -17,9 +19,6 @@ typedef enum {
     RELAY_GOES_ON,
     RELAY_HAS_ENDED,
     RELAY_NEEDS_DECODING, /* nothing has been sent */
-    /* The stream has gone on without this client. Put the waiter on a FILL_REPEAT; if that brings
-     * the same bytes, the relay goes on from where it was. */
-    RELAY_FELL_BEHIND,
 } RelayResult;
 
 /* For a flight that has been answered. */

@@ -1,6 +1,5 @@
 #include "request/transaction.h"
 
-#include "auth/auth.h"
 #include "base/epoch.h"
 #include "base/machine.h"
 #include "base/metrics.h"
@@ -9,6 +8,7 @@
 #include "policy/head.h"
 #include "request/deliver.h"
 #include "request/facts.h"
+#include "request/keying.h"
 #include "request/pass.h"
 #include "request/relay.h"
 #include "worker/encoder.h"
@@ -41,8 +41,7 @@ typedef struct Wait {
     Waiter waiter;
     Timer timer;
     Refresh refresh;
-    Buffer body;
-    AuthWait *auth;
+    Keying keying;
     Encoding *encoding;
     Text withheld; /* the flight's, while its entry is decoded */
     Relay relay;
@@ -54,13 +53,11 @@ static void attach(Wait *wait);
 
 static void wait_free(Wait *wait) {
     flight_leave(&wait->waiter);
-    if (wait->auth)
-        auth_cancel(wait->auth);
+    keying_free(&wait->keying);
     encoder_cancel(wait->encoding);
     task_cancel(&wait->waiter.wake);
     timer_cancel(&wait->timer);
     relay_free(&wait->relay);
-    buffer_free(&wait->body);
     client_release(&wait->transaction.client);
     free(wait);
 }
@@ -126,8 +123,12 @@ static void refuse(Transaction *transaction, int status, Reason reason, Time ret
 }
 
 static void pass(Transaction *transaction, Reason bypass) {
+    if (bypass == REASON_NO_MEMORY) {
+        refuse(transaction, 503, bypass, 0);
+        return;
+    }
     pass_start(&transaction->client, bypass,
-               transaction->wait ? buffer_text(&transaction->wait->body) : TEXT(""));
+               transaction->wait ? buffer_text(&transaction->wait->keying.body) : TEXT(""));
     move(transaction, TRANSACTION_PASSING);
 }
 
@@ -190,13 +191,11 @@ static void fail(Transaction *transaction, int status, Reason reason, Time retry
 
 static void set_deadline(Transaction *transaction, Time now) {
     const CacheRequest *request = transaction->client.request;
-    Time waited = now - request->http.began;
     bool has_little_patience =
         transaction->journey.may_be_personal || fields_have(&request->http.fields, FIELD_RANGE);
-    Time patience = has_little_patience && waited < PATIENCE_TIME ? PATIENCE_TIME : NEVER;
-    Time left = MIN(patience, request->route->wait_timeout) - waited;
     timer_set(&transaction->wait->timer,
-              left > 0 && (waited < PATIENCE_TIME || !has_little_patience) ? left : SECOND / 4);
+              waiter_next_check(now - transaction->journey.missed_at, request->route->wait_timeout,
+                                has_little_patience));
 }
 
 /* A fetch of the client's own is bounded by the upstream's time-outs alone. */
@@ -227,18 +226,21 @@ static void fetch(Transaction *transaction, const Lookup *lookup, const Miss *mi
         fail(transaction, 503, REASON_OVERLOADED, 0);
         return;
     }
-    if (!journey->rounds)
+    if (!journey->rounds) {
+        journey->missed_at = now;
         journey->log_number = ledger_highest_number(client->worker->cache->ledger);
+    }
     journey->may_be_personal = miss->may_be_personal;
     /* A client is told to come back only if its coming back is likely to find an entry. */
     journey->is_impatient = client->request->route->on_miss == ON_MISS_RETRY && !is_alone &&
                             !lookup->is_personal && !miss->marker.kind && !miss->has_entry;
     bool only_checks = lookup_is_unconfirmed(lookup) && !transaction->wait->refresh.replaced_id;
-    FillOrder order = facts_order(client, journey, lookup,
+    FillOrder order = facts_order(client, lookup,
                                   is_alone      ? FILL_OWN
                                   : only_checks ? FILL_CHECK
                                                 : FILL_SHARED,
                                   miss->marker);
+    order.log_number = journey->log_number;
     order.must_lead = miss->has_entry;
     if (wait_for_head(transaction, &order) == JOIN_BUSY)
         serve_hit(transaction, lookup, now);
@@ -304,21 +306,6 @@ static void fetch_alone(Transaction *transaction, Reason known) {
         fetch(transaction, &nothing, &(Miss){.marker.reason = known}, true, now);
 }
 
-static void take_relay_result(Transaction *transaction, RelayResult result) {
-    Wait *wait = transaction->wait;
-    if (result == RELAY_FELL_BEHIND) {
-        FillOrder order = facts_order(&transaction->client, &transaction->journey, &(Lookup){0},
-                                      FILL_REPEAT, (Marker){0});
-        order.asks_for_gzip =
-            block_get(entry_block(wait->relay.head), TEXT("content-encoding")).size;
-        flight_leave(&wait->waiter);
-        if (fill_start(&order, &wait->waiter) == JOIN_FAILED)
-            deliver_cut(&transaction->client);
-    }
-    if (!transaction->client.stream)
-        move(transaction, TRANSACTION_DONE);
-}
-
 static void take_answer(Transaction *transaction, const FlightSnapshot *snapshot) {
     Wait *wait = transaction->wait;
     RelayResult result = relay_begin(&wait->relay, &transaction->client, &wait->waiter, snapshot);
@@ -326,8 +313,7 @@ static void take_answer(Transaction *transaction, const FlightSnapshot *snapshot
         wait->withheld = wait->waiter.is_leader ? snapshot->status.withheld : TEXT("");
         decode(transaction, snapshot->status.entry);
     } else {
-        move(transaction, TRANSACTION_STREAMING);
-        take_relay_result(transaction, result);
+        move(transaction, result == RELAY_HAS_ENDED ? TRANSACTION_DONE : TRANSACTION_STREAMING);
     }
 }
 
@@ -369,7 +355,7 @@ static void watch_flight(Transaction *transaction, bool is_due) {
     } else {
         Time now = clock_now();
         /* Timers may fire a little early. */
-        Time waited = now - client->request->http.began + 10 * MILLISECOND;
+        Time waited = now - transaction->journey.missed_at + 10 * MILLISECOND;
         action = waiter_decide_on_time(progress, &waiting,
                                        waited >= client->request->route->wait_timeout);
         if (action == WAITER_FAIL)
@@ -384,45 +370,15 @@ static void watch_flight(Transaction *transaction, bool is_due) {
 
 /* Arriving */
 
-/* `view` has more of the request than the transaction's own copy, if it has one. */
-static bool adopt(Transaction *transaction, const CacheRequest *view) {
-    CacheRequest *copy = transaction->wait ? cache_request_copy(view) : NULL;
-    if (copy) {
-        client_release(&transaction->client);
-        transaction->client.request = copy;
-        buffer_free(&transaction->wait->body);
-    } else if (transaction->wait) {
-        refuse(transaction, 503, REASON_NO_MEMORY, 0);
-        return false;
-    }
-    return true;
-}
-
-static void take_verdict(Transaction *transaction, CacheRequest *view, AuthVerdict verdict,
-                         Time now) {
-    if (verdict.result == AUTH_PASSED && cache_request_needs_admission(view))
-        cache_request_admit(view, verdict.identity, verdict.until);
+static void take_verdict(Transaction *transaction, AuthVerdict verdict, Time now) {
     if (verdict.result == AUTH_PASSED)
-        cache_request_make_key(view);
-    if (!adopt(transaction, view))
-        return;
-    if (verdict.result == AUTH_PASSED) {
         look_up(transaction, now);
-    } else if (verdict.result == AUTH_FAILED) {
+    else if (verdict.result == AUTH_FAILED)
         pass(transaction, verdict.reason);
-    } else if ((transaction = keep(transaction))) {
-        Wait *wait = transaction->wait;
-        if (!(wait->auth = auth_await(transaction->client.request, &wait->waiter.wake)))
-            pass(transaction, REASON_AUTH_BUSY);
-    }
-}
-
-static void authenticate(Transaction *transaction, CacheRequest *view, Time now) {
-    move(transaction, TRANSACTION_AUTHENTICATING);
-    take_verdict(transaction, view,
-                 cache_request_needs_admission(view) ? auth_judge(view, now)
-                                                     : (AuthVerdict){AUTH_PASSED},
-                 now);
+    else if ((transaction = keep(transaction)) &&
+             !keying_await_verdict(&transaction->wait->keying, &transaction->client,
+                                   &transaction->wait->waiter.wake))
+        pass(transaction, REASON_AUTH_BUSY);
 }
 
 static void proceed(void *owner) {
@@ -432,14 +388,12 @@ static void proceed(void *owner) {
     if (transaction->state == TRANSACTION_WAITING_FOR_HEAD) {
         watch_flight(transaction, false);
     } else if (transaction->state == TRANSACTION_STREAMING) {
-        take_relay_result(transaction, relay_continue(&wait->relay, client, &wait->waiter));
+        if (relay_continue(&wait->relay, client, &wait->waiter) == RELAY_HAS_ENDED)
+            move(transaction, TRANSACTION_DONE);
     } else if (transaction->state == TRANSACTION_LOOKING_UP) {
         look_up(transaction, clock_now());
     } else if (transaction->state == TRANSACTION_AUTHENTICATING) {
-        AuthVerdict verdict = auth_finish(wait->auth);
-        CacheRequest view = cache_request_view(client->request);
-        wait->auth = NULL;
-        take_verdict(transaction, &view, verdict, clock_now());
+        take_verdict(transaction, keying_take_verdict(&wait->keying, client), clock_now());
     } else if (transaction->state == TRANSACTION_ENCODING && !wait->encoding) {
         if (deliver_entry(client, transaction->journey.stale, wait->withheld, clock_now()))
             move(transaction, TRANSACTION_DONE);
@@ -459,22 +413,18 @@ static void on_body(void *owner, Text data) {
     Transaction *transaction = &wait->transaction;
     if (transaction->state != TRANSACTION_READING_BODY)
         return;
-    buffer_add(&wait->body, data);
-    if (wait->body.failed)
-        refuse(transaction, 503, REASON_NO_MEMORY, 0);
-    else if (wait->body.size > (size_t)transaction->client.request->route->max_body)
-        pass(transaction, REASON_REQUEST_BODY);
+    Reason refusal = keying_add_body(&wait->keying, &transaction->client, data);
+    if (refusal)
+        pass(transaction, refusal);
 }
 
 static void on_body_end(void *owner, Text trailers) {
     Wait *wait = owner;
     if (wait->transaction.state != TRANSACTION_READING_BODY)
         return;
-    CacheRequest view = cache_request_view(wait->transaction.client.request);
-    view.http.body = buffer_text(&wait->body);
-    view.http.body_size = (int64_t)wait->body.size;
-    view.http.began = clock_now();
-    authenticate(&wait->transaction, &view, view.http.began);
+    move(&wait->transaction, TRANSACTION_AUTHENTICATING);
+    take_verdict(&wait->transaction, keying_end_body(&wait->keying, &wait->transaction.client),
+                 clock_now());
 }
 
 static void on_sent(void *owner) {
@@ -501,10 +451,13 @@ static void attach(Wait *wait) {
 
 void transaction_serve(const Client *client, CacheRequest *request) {
     Transaction transaction = {*client, .journey.tick = ledger_tick(client->worker->cache->ledger)};
-    if (request_has_whole_body(&request->http))
-        authenticate(&transaction, request, request->http.began);
-    else
+    Time now = request->http.began;
+    if (!request_has_whole_body(&request->http)) {
         keep(&transaction);
+        return;
+    }
+    move(&transaction, TRANSACTION_AUTHENTICATING);
+    take_verdict(&transaction, keying_try(request, now), now);
 }
 
 Transaction *transaction_refresh(Worker *worker, const CacheRequest *request, Refresh refresh) {
