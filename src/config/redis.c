@@ -18,6 +18,11 @@ static const Setting redis_settings[] = {
           "After purges may have been missed, the time over which entries are revalidated.",
           .flags = NEEDS_RESTART, .most = DAY),
     REDIS(ca_file, TYPE_PATH, NULL, "A private CA for `rediss://`.", .flags = NEEDS_RESTART),
+    REDIS(client_certificate, TYPE_PATH, NULL,
+          "A certificate, with its chain, to show a `rediss://` server that asks for one.",
+          .flags = NEEDS_RESTART),
+    REDIS(client_key, TYPE_PATH, NULL, "Its private key, unless that is in the same file.",
+          .flags = NEEDS_RESTART),
     REDIS(sentinel_password, TYPE_TEXT, NULL, "The password of the Sentinels themselves.",
           .flags = NEEDS_RESTART | IS_SECRET),
 };
@@ -37,10 +42,17 @@ static bool has_local_upstream(const Config *config) {
 void redis_config_finish(Loader *loader, RedisConfig *redis) {
     const Section *section = &redis->section;
     loader_check_readable(loader, SECTION_REDIS, section, "ca_file", redis->ca_file);
+    loader_check_readable(loader, SECTION_REDIS, section, "client_certificate",
+                          redis->client_certificate);
+    loader_check_readable(loader, SECTION_REDIS, section, "client_key", redis->client_key);
+    if (redis->client_key.size && !redis->client_certificate.size)
+        loader_error(loader, "client_key has no use without client_certificate");
     loader_point_at(loader, SECTION_REDIS, section, "prefix");
     bool has_prefix = loader->line != section->line;
     loader_point_at(loader, SECTION_REDIS, section, "url");
     Text prefix = redis_url_parse(loader, redis);
+    if (!loader->error_count && redis->client_certificate.size && !redis->secure)
+        loader_error(loader, "client_certificate needs a url that starts with rediss");
     if (prefix.size)
         redis->prefix = prefix;
     if (!loader->error_count && !has_prefix && !prefix.size && !redis->is_local &&

@@ -7,7 +7,7 @@ typedef enum { REDIS_STANDALONE, REDIS_SENTINEL, REDIS_CLUSTER } RedisMode;
 
 typedef struct {
     Section section;
-    Text url, prefix, ca_file, sentinel_password;
+    Text url, prefix, ca_file, client_certificate, client_key, sentinel_password;
     Time timeout, lease, recheck_within;
 
     /* From the URL. */

@@ -1,94 +1,106 @@
-/* Wake-ups. An instance subscribes to a lease's channel only while it waits on that lease, so a
- * miss that nobody else shares costs no message, and no node of a Cluster carries them all. */
-#include "fleet/lease_state.h"
+#include "fleet/channels.h"
 
 #include <stdlib.h>
 
+/* It is subscribing while its call is busy. */
 typedef struct Channel {
     TableNode node;
-    List link, leases;
-    bool is_confirmed;
+    Channels *channels;
+    List link, listeners;
+    RedisCall call;
+    Text key;
+    char key_text[];
 } Channel;
 
-static Channel *find_channel(Leases *leases, Text key) {
-    TableNode *node = table_find(&leases->channels, digest_of(key));
+bool channels_init(Channels *channels, Redis *redis) {
+    channels->redis = redis;
+    list_init(&channels->list);
+    return table_init(&channels->table);
+}
+
+static Channel *find_channel(Channels *channels, Text key) {
+    TableNode *node = table_find(&channels->table, digest_of(key));
     return node ? OWNER_OF(node, Channel, node) : NULL;
 }
 
-static Channel *add_channel(Leases *leases, Text key) {
-    Channel *channel = calloc(1, sizeof *channel);
-    if (channel) {
-        channel->node.key = digest_of(key);
-        list_init(&channel->leases);
-        table_add(&leases->channels, &channel->node);
-        list_append(&leases->channel_list, &channel->link);
-    }
-    return channel;
-}
-
-static void remove_channel(Leases *leases, Channel *channel) {
-    table_remove(&leases->channels, &channel->node);
+static void remove_channel(Channel *channel) {
+    table_remove(&channel->channels->table, &channel->node);
     list_remove(&channel->link);
     free(channel);
 }
 
-bool channel_join(Lease *lease) {
-    BUFFER_ON_STACK(key, 256);
-    lease_add_key(&key, lease, "lease", lease->order.key);
-    Channel *channel = find_channel(lease->leases, buffer_text(&key));
-    if (!channel)
-        channel = add_channel(lease->leases, buffer_text(&key));
-    if ((lease->channel = channel))
-        list_append(&channel->leases, &lease->channel_link);
-    if (channel && !channel->is_confirmed)
-        redis_subscribe(&lease->call, buffer_text(&key));
-    buffer_free(&key);
-    return channel && channel->is_confirmed;
-}
-
-void channel_confirm(Lease *lease) {
-    if (lease->channel)
-        lease->channel->is_confirmed = true;
-}
-
-void channel_leave(Lease *lease) {
-    Channel *channel = lease->channel;
-    lease->channel = NULL;
-    list_remove(&lease->channel_link);
-    if (!channel || !list_is_empty(&channel->leases))
+static void remove_if_unused(Channel *channel) {
+    if (channel->call.is_busy || !list_is_empty(&channel->listeners))
         return;
-    BUFFER_ON_STACK(key, 256);
-    lease_add_key(&key, lease, "lease", lease->order.key);
-    redis_unsubscribe(lease->leases->redis, buffer_text(&key));
-    buffer_free(&key);
-    remove_channel(lease->leases, channel);
+    redis_unsubscribe(channel->channels->redis, channel->key);
+    remove_channel(channel);
 }
 
-/* Claims whose subscription has ended subscribe again if their next look still finds a holder. */
-static void wake_leases(Leases *leases, Channel *channel, bool has_ended) {
-    LIST_EACH (link, &channel->leases) {
-        Lease *lease = OWNER_OF(link, Lease, channel_link);
-        lease->is_due = true;
-        task_post(&lease->task);
-        if (has_ended) {
-            lease->channel = NULL;
-            list_remove(link);
-        }
+static void wake_listeners(Channel *channel) {
+    LIST_EACH (link, &channel->listeners) {
+        const Listener *listener = OWNER_OF(link, Listener, link);
+        listener->on_wake(listener->owner);
     }
-    if (has_ended)
-        remove_channel(leases, channel);
 }
 
-void leases_hear(Leases *leases, Text key, bool has_ended) {
-    Channel *channel = find_channel(leases, key);
-    /* An end that comes before the confirmation is that of an earlier subscription. */
-    if (channel && (!has_ended || channel->is_confirmed))
-        wake_leases(leases, channel, has_ended);
-    else if (!channel && !has_ended)
-        redis_unsubscribe(leases->redis, key);
+/* If it failed, the listeners' own timers are left to wake them. */
+static void on_subscribed(void *channel, const redisReply *reply) {
+    wake_listeners(channel);
+    remove_if_unused(channel);
 }
 
-void leases_resubscribe(Leases *leases) {
-    LIST_EACH (link, &leases->channel_list)
-        wake_leases(leases, OWNER_OF(link, Channel, link), true);
+static Channel *subscribe(Channels *channels, Text key) {
+    Channel *channel = calloc(1, sizeof *channel + key.size);
+    if (!channel)
+        return NULL;
+    channel->node.key = digest_of(key);
+    channel->channels = channels;
+    channel->key = text_place(&(char *){channel->key_text}, key);
+    list_init(&channel->listeners);
+    table_add(&channels->table, &channel->node);
+    list_append(&channels->list, &channel->link);
+    redis_call_init(&channel->call, channels->redis, on_subscribed, channel);
+    redis_subscribe(&channel->call, key);
+    return channel;
+}
+
+void channel_join(Channels *channels, Listener *listener, Text key) {
+    Channel *channel = find_channel(channels, key);
+    listener->channel = channel ? channel : subscribe(channels, key);
+    if (!listener->channel)
+        return;
+    list_append(&listener->channel->listeners, &listener->link);
+    if (!listener->channel->call.is_busy)
+        listener->on_wake(listener->owner);
+}
+
+void channel_leave(Listener *listener) {
+    Channel *channel = listener->channel;
+    listener->channel = NULL;
+    list_remove(&listener->link);
+    if (channel)
+        remove_if_unused(channel);
+}
+
+/* An end that comes while it is subscribing is that of an earlier subscription. */
+static void end(Channel *channel) {
+    if (channel->call.is_busy)
+        return;
+    wake_listeners(channel);
+    for (List *link; (link = list_take(&channel->listeners));)
+        OWNER_OF(link, Listener, link)->channel = NULL;
+    remove_channel(channel);
+}
+
+void channels_hear(Channels *channels, Text key, bool has_ended) {
+    Channel *channel = find_channel(channels, key);
+    if (channel)
+        (has_ended ? end : wake_listeners)(channel);
+    else if (!has_ended)
+        redis_unsubscribe(channels->redis, key);
+}
+
+void channels_end_all(Channels *channels) {
+    LIST_EACH (link, &channels->list)
+        end(OWNER_OF(link, Channel, link));
 }

@@ -1,30 +1,358 @@
-#include "fleet/lease_state.h"
+/* A lease's life. Apart from the calls of lease.h, all of it runs on the fleet's thread, with one
+ * call of the script out at a time. */
+#include "fleet/leases.h"
 
 #include "base/metrics.h"
-#include "base/random.h"
+#include "fleet/channels.h"
+#include "fleet/lease_script.h"
+#include "fleet/mailbox.h"
 
-#include <stdio.h>
+#include <assert.h>
 #include <stdlib.h>
 
-/* The flight's side */
+typedef enum {
+    LEASE_LOOKING,  /* for the entry or the lease; also while the flight weighs an answer */
+    LEASE_WAITING,  /* on another holder */
+    LEASE_HELD,     /* and renewed, while the flight fetches */
+    LEASE_SETTLING, /* the outcome is on its way to Redis */
+    LEASE_LOST,     /* to another holder; an entry may still be handed over */
+} LeaseState;
 
-static void on_reply(void *owner, const redisReply *reply);
+/* Entries that keep turning out unreadable must not make a loop. */
+enum { BAD_ENTRIES_MAX = 3 };
 
-static void on_timer(void *owner) {
-    ((Lease *)owner)->is_due = true;
-    lease_proceed(owner);
+struct Leases {
+    Redis *redis;
+    Store *store;
+    const Position *position;
+    Bodies *bodies;
+    Channels channels;
+    Inbox inbox;
+};
+
+struct Lease {
+    Mailbox mailbox;
+    /* Written by the flight's thread before the orders that need them. */
+    _Atomic(Entry *) move_to;
+    Settlement settlement;
+    /* Read by the flight's thread. */
+    _Atomic LeaseState state;
+    _Atomic Time in_date_until;
+    atomic_uint waits;
+
+    Leases *leases;
+    Claim claim;
+    Timer timer;
+    RedisCall call;
+    void (*on_reply)(Lease *lease, const redisReply *reply);
+    Time sent_at;
+    Listener listener;
+    Shipment shipment;
+    Finding download; /* whose body the shipment reads */
+    unsigned bad_entries;
+    char url_text[];
+};
+
+static void move(Lease *lease, LeaseState to) {
+    static const unsigned legal[] = {
+        [LEASE_LOOKING] = 1 << LEASE_WAITING | 1 << LEASE_HELD,
+        [LEASE_WAITING] = 1 << LEASE_LOOKING,
+        [LEASE_HELD] = 1 << LEASE_SETTLING | 1 << LEASE_LOST,
+        [LEASE_SETTLING] = 1 << LEASE_LOST,
+        [LEASE_LOST] = 0,
+    };
+    assert(legal[lease->state] & 1U << to);
+    lease->state = to;
 }
+
+static void call(Lease *lease, Command *command, void (*on_reply)(Lease *, const redisReply *)) {
+    lease->on_reply = on_reply;
+    lease->sent_at = clock_now();
+    redis_send(&lease->call, command);
+}
+
+static void lease_free(Lease *lease) {
+    mailbox_free(&lease->mailbox);
+    entry_release(lease->move_to);
+    entry_release(lease->settlement.entry);
+    free(lease);
+}
+
+/* The fleet's thread must not touch the lease after this. */
+static void finish(Lease *lease, AnswerKind kind) {
+    shipment_cancel(&lease->shipment);
+    entry_release(lease->download.answer.entry);
+    channel_leave(&lease->listener);
+    timer_cancel(&lease->timer);
+    if (mailbox_close(&lease->mailbox, kind))
+        lease_free(lease);
+}
+
+static void order_check(void *lease) {
+    mailbox_remind(&((Lease *)lease)->mailbox, ORDER_CHECK);
+}
+
+/* Holding */
+
+static void keep_in_date(Lease *lease) {
+    Time duration = lease->leases->redis->config->lease;
+    if (lease->state != LEASE_LOST)
+        lease->in_date_until = lease->sent_at + duration;
+    timer_set(&lease->timer, duration / 3);
+}
+
+static void note_any_loss(Lease *lease, const redisReply *reply) {
+    if (!claim_read_loss(&lease->claim, reply) || lease->state == LEASE_LOST)
+        return;
+    move(lease, LEASE_LOST);
+    lease->in_date_until = 0;
+    metric_add(METRIC_LEASES_LOST, 1);
+}
+
+static void on_renewed(Lease *lease, const redisReply *reply) {
+    note_any_loss(lease, reply);
+    if (reply)
+        keep_in_date(lease);
+    else
+        timer_set(&lease->timer, lease->leases->redis->config->lease / 6);
+}
+
+static void renew(Lease *lease) {
+    Command command = {0};
+    claim_renew(&lease->claim, &command);
+    call(lease, &command, on_renewed);
+}
+
+static void move_to_entry(Lease *lease) {
+    Entry *entry = atomic_exchange(&lease->move_to, NULL);
+    Key old_key = lease->claim.order.key;
+    if (entry && (lease->state == LEASE_HELD || lease->state == LEASE_LOST))
+        lease->claim.order.key = entry->node.key;
+    if (entry && lease->state == LEASE_HELD) {
+        Command command = {0};
+        claim_move(&lease->claim, &command, entry, old_key);
+        call(lease, &command, on_renewed);
+    }
+    entry_release(entry);
+}
+
+/* Looking */
+
+static void answer(Lease *lease, Answer given) {
+    if (given.kind == ANSWER_LEASE) {
+        move(lease, LEASE_HELD);
+        channel_leave(&lease->listener);
+        keep_in_date(lease);
+        metric_add(METRIC_LEASES_TAKEN, 1);
+    }
+    mailbox_answer(&lease->mailbox, given);
+}
+
+static void pass_over_bad_entry(Lease *lease) {
+    if (++lease->bad_entries < BAD_ENTRIES_MAX)
+        mailbox_remind(&lease->mailbox, ORDER_LOOK);
+    else
+        answer(lease, (Answer){.kind = ANSWER_ALONE});
+}
+
+/* The checksum also tells if another entry took this one's place between two pieces. */
+static void on_downloaded(void *owner) {
+    Lease *lease = owner;
+    Finding finding = lease->download;
+    lease->download = (Finding){0};
+    if (shipment_is_whole(&lease->shipment) &&
+        lease->shipment.checksum == finding.body.checksum_after) {
+        answer(lease, finding.answer);
+    } else {
+        entry_release(finding.answer.entry);
+        pass_over_bad_entry(lease);
+    }
+}
+
+/* Without room for the body, the flight's own fetch can at least stream it. */
+static void download(Lease *lease, const Finding *finding) {
+    Entry *entry = finding->answer.entry;
+    if (!store_make_room(lease->leases->store, finding->body.size) ||
+        !(entry->body = blob_new(finding->body.size))) {
+        entry_release(entry);
+        answer(lease, (Answer){.kind = ANSWER_ALONE});
+        return;
+    }
+    lease->download = *finding;
+    lease->shipment = (Shipment){.kind = finding->read,
+                                 .body = entry->body,
+                                 .offset = finding->body.offset,
+                                 .checksum = finding->body.checksum_before,
+                                 .on_end = on_downloaded,
+                                 .owner = lease};
+    claim_add_key(&lease->shipment.key, &lease->claim,
+                  finding->answer.is_handed_over ? "handover" : "entry");
+    shipment_start(&lease->shipment, lease->leases->bodies);
+}
+
+static void wait_for_holder(Lease *lease, Time left) {
+    move(lease, LEASE_WAITING);
+    if (lease->waits++ == 0) {
+        metric_add(METRIC_LEASES_AWAITED, 1);
+        answer(lease, (Answer){0});
+    }
+    timer_set(&lease->timer, MIN(left, lease->leases->redis->config->lease) + 5 * MILLISECOND);
+    if (lease->listener.channel)
+        return;
+    BUFFER_ON_STACK(key, 256);
+    claim_add_key(&key, &lease->claim, "lease");
+    channel_join(&lease->leases->channels, &lease->listener, buffer_text(&key));
+    buffer_free(&key);
+}
+
+static void on_looked(Lease *lease, const redisReply *reply) {
+    Finding finding = claim_read_look(&lease->claim, reply);
+    if (finding.kind == FOUND_HOLDER)
+        wait_for_holder(lease, finding.lease_left);
+    else if (finding.kind == FOUND_OUTLINE)
+        download(lease, &finding);
+    else if (finding.kind == FOUND_DAMAGE)
+        pass_over_bad_entry(lease);
+    else
+        answer(lease, finding.answer);
+}
+
+static void look(Lease *lease) {
+    Command command = {0};
+    if (lease->state != LEASE_LOOKING)
+        move(lease, LEASE_LOOKING);
+    claim_look(&lease->claim, &command, *lease->leases->position);
+    call(lease, &command, on_looked);
+}
+
+/* Settling */
+
+static bool is_uploading(const Lease *lease) {
+    return shipment_is_busy(&lease->shipment) && lease->shipment.kind == WRITE_LIST;
+}
+
+static bool has_large_body(const Entry *entry) {
+    return entry && blob_slice(entry->body).text.size > SMALL_BODY_SIZE_MAX;
+}
+
+static void on_settled(Lease *lease, const redisReply *reply) {
+    note_any_loss(lease, reply);
+    finish(lease, lease->state == LEASE_LOST ? ANSWER_LOST : reply ? ANSWER_SETTLED : ANSWER_ALONE);
+}
+
+/* With an entry, the marker is used only if Redis does not take the entry. */
+static void commit(Lease *lease, Settlement settlement) {
+    const Shipment *upload = has_large_body(settlement.entry) ? &lease->shipment : NULL;
+    if (settlement.entry)
+        settlement.marker = (Marker){MARKER_UNSHARED, REASON_NO_MEMORY, 0, clock_now() + SECOND};
+    if (upload && !shipment_is_whole(upload)) {
+        settlement.entry = NULL;
+        upload = NULL;
+    }
+    Command command = {0};
+    claim_settle(&lease->claim, &command, &settlement, upload);
+    call(lease, &command, on_settled);
+}
+
+static void on_uploaded(void *lease) {
+    mailbox_remind(&((Lease *)lease)->mailbox, ORDER_COMMIT);
+}
+
+static void on_upload_started(Lease *lease, const redisReply *reply) {
+    if (!reply) {
+        commit(lease, lease->settlement);
+        return;
+    }
+    if (!timer_is_set(&lease->timer))
+        order_check(lease);
+    claim_add_upload_key(&lease->shipment.key, &lease->claim);
+    shipment_start(&lease->shipment, lease->leases->bodies);
+}
+
+static void deliver(Lease *lease) {
+    Entry *entry = lease->settlement.entry;
+    lease->shipment = (Shipment){.kind = WRITE_LIST,
+                                 .body = entry ? entry->body : NULL,
+                                 .on_end = on_uploaded,
+                                 .owner = lease};
+    if (!has_large_body(entry) || bodies_are_backed_up(lease->leases->bodies)) {
+        commit(lease, lease->settlement);
+        return;
+    }
+    Command command = {0};
+    claim_start_upload(&lease->claim, &command);
+    call(lease, &command, on_upload_started);
+}
+
+/* False if it has finished the lease. */
+static bool settle(Lease *lease) {
+    if (lease->state == LEASE_HELD) {
+        move(lease, LEASE_SETTLING);
+    } else if (lease->state != LEASE_LOST || !lease->settlement.is_purged) {
+        finish(lease, lease->state == LEASE_LOST ? ANSWER_LOST : ANSWER_ALONE);
+        return false;
+    }
+    deliver(lease);
+    return true;
+}
+
+/* Orders */
+
+/* False once there is nothing more to do for now. A release settles with nothing, unless a
+ * settlement is on its way. */
+static bool obey(Lease *lease, Order order) {
+    if (order == ORDER_SETTLE || (order == ORDER_RELEASE && !is_uploading(lease)))
+        return settle(lease);
+    if (order == ORDER_LOOK || (order == ORDER_CHECK && lease->state == LEASE_WAITING))
+        look(lease);
+    else if (order == ORDER_CHECK && (lease->state == LEASE_HELD || is_uploading(lease)))
+        renew(lease);
+    else if (order == ORDER_MOVE)
+        move_to_entry(lease);
+    else if (order == ORDER_COMMIT)
+        commit(lease, lease->settlement);
+    return order != ORDER_NONE;
+}
+
+static void proceed(void *owner) {
+    Lease *lease = owner;
+    while (!lease->call.is_busy && obey(lease, mailbox_take_order(&lease->mailbox)))
+        continue;
+}
+
+static void on_reply(void *owner, const redisReply *reply) {
+    Lease *lease = owner;
+    bool is_last = lease->on_reply == on_settled;
+    lease->on_reply(lease, reply);
+    if (!is_last)
+        proceed(lease);
+}
+
+/* Timers may be made only on their loop's thread. */
+static void on_orders(void *owner) {
+    Lease *lease = owner;
+    if (!lease->call.redis) {
+        redis_call_init(&lease->call, lease->leases->redis, on_reply, lease);
+        timer_init(&lease->timer, lease->leases->redis->loop, order_check, lease);
+    }
+    proceed(lease);
+}
+
+/* The calls of leases.h */
 
 Leases *leases_new(Redis *redis, Store *store, const Position *position) {
     Leases *leases = calloc(1, sizeof *leases);
-    if (!leases || !table_init(&leases->channels)) {
+    Bodies *bodies = bodies_new(redis);
+    if (!leases || !bodies || !channels_init(&leases->channels, redis)) {
+        free(bodies);
         free(leases);
         return NULL;
     }
     leases->redis = redis;
     leases->store = store;
     leases->position = position;
-    list_init(&leases->channel_list);
+    leases->bodies = bodies;
+    inbox_init(&leases->inbox, redis->loop, on_orders);
     return leases;
 }
 
@@ -32,31 +360,31 @@ Lease *leases_start(Leases *leases, const LeaseOrder *order, Task *wake) {
     Lease *lease = malloc(sizeof *lease + order->url.size);
     if (!lease)
         return NULL;
-    *lease = (Lease){.orders.look = true,
-                     .wake = wake,
-                     .leases = leases,
-                     .order = *order,
-                     .token = random_number()};
-    char *cursor = lease->url_text;
-    lease->order.url = text_place(&cursor, order->url);
-    lease->url = purge_of(PURGE_URL, order->url, false);
-    snprintf(lease->entry_id, sizeof lease->entry_id, HEX_FORMAT, HEX(order->known_id));
-    pthread_mutex_init(&lease->lock, NULL);
-    task_init(&lease->task, leases->redis->loop, lease_proceed, lease);
-    task_post(&lease->task);
+    *lease = (Lease){.leases = leases,
+                     .claim = claim_of(leases->redis, order),
+                     .listener = {.on_wake = order_check, .owner = lease}};
+    lease->claim.order.url = text_place(&(char *){lease->url_text}, order->url);
+    mailbox_init(&lease->mailbox, &leases->inbox, lease, wake);
+    mailbox_order(&lease->mailbox, ORDER_LOOK);
     return lease;
 }
 
+void leases_hear(Leases *leases, Text key, bool has_ended) {
+    channels_hear(&leases->channels, key, has_ended);
+}
+
+void leases_resubscribe(Leases *leases) {
+    channels_end_all(&leases->channels);
+}
+
+/* The calls of lease.h */
+
 Answer lease_take_answer(Lease *lease) {
-    pthread_mutex_lock(&lease->lock);
-    Answer answer = lease->answer;
-    lease->answer = (Answer){0};
-    pthread_mutex_unlock(&lease->lock);
-    return answer;
+    return mailbox_take_answer(&lease->mailbox);
 }
 
 bool lease_has_waited(const Lease *lease) {
-    return lease && lease->has_waited;
+    return lease && lease->waits > 0;
 }
 
 bool lease_is_in_date(const Lease *lease, Time now) {
@@ -64,218 +392,25 @@ bool lease_is_in_date(const Lease *lease, Time now) {
 }
 
 bool lease_is_lost(const Lease *lease) {
-    return lease->is_lost;
-}
-
-/* Posting under the lock keeps the fleet's thread from freeing the claim in between. */
-static void post_and_unlock(Lease *lease) {
-    task_post(&lease->task);
-    pthread_mutex_unlock(&lease->lock);
+    return lease->state == LEASE_LOST;
 }
 
 void lease_look_past_entry(Lease *lease) {
-    pthread_mutex_lock(&lease->lock);
-    lease->orders.look = true;
-    post_and_unlock(lease);
+    mailbox_order(&lease->mailbox, ORDER_LOOK);
 }
 
 void lease_move(Lease *lease, Entry *entry) {
-    pthread_mutex_lock(&lease->lock);
-    lease->orders.move_to = entry_hold(entry);
-    post_and_unlock(lease);
+    entry_release(atomic_exchange(&lease->move_to, entry_hold(entry)));
+    mailbox_order(&lease->mailbox, ORDER_MOVE);
 }
 
 void lease_settle(Lease *lease, const Settlement *settlement) {
-    pthread_mutex_lock(&lease->lock);
-    lease->orders.settle = true;
-    lease->orders.settlement = *settlement;
+    lease->settlement = *settlement;
     entry_hold(settlement->entry);
-    post_and_unlock(lease);
+    mailbox_order(&lease->mailbox, ORDER_SETTLE);
 }
 
 void lease_release(Lease *lease) {
-    if (!lease)
-        return;
-    pthread_mutex_lock(&lease->lock);
-    lease->orders.is_released = true;
-    post_and_unlock(lease);
-}
-
-/* The fleet's side */
-
-static void give(Lease *lease, Answer answer) {
-    pthread_mutex_lock(&lease->lock);
-    lease->answer = answer;
-    if (lease->wake && !lease->orders.is_released)
-        task_post(lease->wake);
-    pthread_mutex_unlock(&lease->lock);
-}
-
-static void note_renewed(Lease *lease) {
-    Time duration = lease->leases->redis->config->lease;
-    lease->holds_lease = true;
-    lease->in_date_until = lease->sent_at + duration;
-    timer_set(&lease->timer, duration / 3);
-}
-
-static void note_lost(Lease *lease) {
-    lease->holds_lease = false;
-    lease->is_lost = true;
-    lease->in_date_until = 0;
-    metric_add(METRIC_LEASES_LOST, 1);
-}
-
-static void copy_word(char *to, size_t room, const redisReply *reply) {
-    snprintf(to, room, "%.*s", TEXT_ARGS(reply_text(reply)));
-}
-
-static void look_again(Lease *lease) {
-    lease->is_waiting = lease->is_due = true;
-}
-
-/* The announcement may have come before the subscription, so that is followed by another look. */
-static void wait_for_holder(Lease *lease, Time left) {
-    if (!atomic_exchange(&lease->has_waited, true)) {
-        metric_add(METRIC_LEASES_AWAITED, 1);
-        give(lease, (Answer){0});
-    }
-    lease->is_waiting = true;
-    lease->step = STEP_SUBSCRIBE;
-    timer_set(&lease->timer, MIN(left, lease->leases->redis->config->lease) + 5 * MILLISECOND);
-    if (!lease->channel && channel_join(lease))
-        look_again(lease);
-}
-
-static void on_looked(Lease *lease, const redisReply *reply, Text result) {
-    Answer answer = {.kind = text_equal(result, TEXT("nothing")) ? ANSWER_NOTHING : ANSWER_ALONE};
-    if (text_equal(result, TEXT("busy"))) {
-        wait_for_holder(lease, MIN(reply_number(reply_item(reply, 1)), INT32_MAX) * MILLISECOND);
-        return;
-    }
-    lease->is_waiting = lease->is_due = false;
-    timer_cancel(&lease->timer);
-    if (text_equal(result, TEXT("entry"))) {
-        answer = lease_read_entry(lease, reply);
-    } else if (text_equal(result, TEXT("note"))) {
-        answer = lease_read_marker(reply);
-    } else if (text_equal(result, TEXT("lease"))) {
-        answer =
-            (Answer){.kind = ANSWER_LEASE, .is_last_try = reply_number(reply_item(reply, 1)) != 0};
-        copy_word(lease->generation, sizeof lease->generation, reply_item(reply, 2));
-        copy_word(lease->entry_id, sizeof lease->entry_id, reply_item(reply, 3));
-        channel_leave(lease);
-        note_renewed(lease);
-        metric_add(METRIC_LEASES_TAKEN, 1);
-    }
-    if (answer.kind)
-        give(lease, answer);
-    else
-        look_again(lease);
-}
-
-static void on_reply(void *owner, const redisReply *reply) {
-    Lease *lease = owner;
-    Text result = reply_text(reply_item(reply, 0));
-    bool is_lost = text_equal(result, TEXT("lost"));
-    if (lease->step == STEP_LOOK) {
-        on_looked(lease, reply, result);
-    } else if (lease->step == STEP_SUBSCRIBE) {
-        /* If it failed, the timer is left to bring each look. */
-        if (reply)
-            channel_confirm(lease);
-        look_again(lease);
-    } else if (lease->step == STEP_SETTLE) {
-        if (is_lost)
-            note_lost(lease);
-        give(lease, (Answer){.kind = is_lost ? ANSWER_LOST
-                                     : reply ? ANSWER_SETTLED
-                                             : ANSWER_ALONE});
-    } else if (is_lost) {
-        note_lost(lease);
-    } else if (reply) {
-        if (lease->step == STEP_MOVE)
-            copy_word(lease->entry_id, sizeof lease->entry_id, reply_item(reply, 3));
-        note_renewed(lease);
-    } else {
-        timer_set(&lease->timer, lease->leases->redis->config->lease / 6);
-    }
-    lease_proceed(lease);
-}
-
-static void begin(Lease *lease, Step step) {
-    lease->step = step;
-    lease->sent_at = clock_now();
-    lease->is_due = false;
-}
-
-static void settle(Lease *lease, const Settlement *settlement) {
-    if (lease->holds_lease) {
-        begin(lease, STEP_SETTLE);
-        lease_send_settlement(lease, settlement);
-    } else {
-        give(lease, (Answer){.kind = lease->is_lost ? ANSWER_LOST : ANSWER_ALONE});
-    }
-    lease->holds_lease = false;
-    timer_cancel(&lease->timer);
-    entry_release(settlement->entry);
-}
-
-/* Takes the first order that is waiting, since only one command is out at a time. */
-static Orders take_order(Lease *lease) {
-    Orders *orders = &lease->orders;
-    Orders next = {0};
-    pthread_mutex_lock(&lease->lock);
-    if (orders->look && (!orders->is_released || lease->order.purpose == LEASE_TO_CLEAR_MARKER)) {
-        next.look = true;
-        orders->look = false;
-    } else if (orders->move_to) {
-        next.move_to = orders->move_to;
-        orders->move_to = NULL;
-    } else if (orders->settle) {
-        next = (Orders){.settle = true, .settlement = orders->settlement};
-        orders->settle = false;
-    } else {
-        next.is_released = orders->is_released;
-    }
-    pthread_mutex_unlock(&lease->lock);
-    return next;
-}
-
-static void lease_free(Lease *lease) {
-    channel_leave(lease);
-    timer_cancel(&lease->timer);
-    task_cancel(&lease->task);
-    entry_release(lease->answer.entry);
-    pthread_mutex_destroy(&lease->lock);
-    free(lease);
-}
-
-void lease_proceed(void *owner) {
-    Lease *lease = owner;
-    if (!lease->call.redis) {
-        redis_call_init(&lease->call, lease->leases->redis, on_reply, lease);
-        timer_init(&lease->timer, lease->leases->redis->loop, on_timer, lease);
-    }
-    while (!lease->call.is_busy) {
-        Orders next = take_order(lease);
-        if (next.settle || (next.is_released && lease->holds_lease)) {
-            settle(lease, &next.settlement);
-        } else if (next.is_released) {
-            lease_free(lease);
-            return;
-        } else if (next.move_to) {
-            begin(lease, STEP_MOVE);
-            if (lease->holds_lease)
-                lease_send_move(lease, next.move_to);
-            entry_release(next.move_to);
-        } else if (next.look || (lease->is_due && lease->is_waiting)) {
-            begin(lease, STEP_LOOK);
-            lease_send_look(lease);
-        } else if (lease->is_due && lease->holds_lease) {
-            begin(lease, STEP_RENEW);
-            lease_send_renewal(lease);
-        } else {
-            return;
-        }
-    }
+    if (lease && mailbox_release(&lease->mailbox))
+        lease_free(lease);
 }

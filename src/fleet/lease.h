@@ -69,7 +69,8 @@ typedef struct {
     bool is_purged;   /* a purge overtook the entry, so it is only for those who already wait */
 } Settlement;
 
-/* Stores the outcome, releases the lease and wakes the other instances, all at once. */
+/* Stores the outcome, releases the lease and wakes the other instances, all at once. Give
+ * no order after it but the release. A lease that is lost can still hand over a purged entry. */
 void lease_settle(Lease *lease, const Settlement *settlement);
 /* `wake` is not posted after this. Orders already given are still carried out. Accepts NULL. */
 void lease_release(Lease *lease);

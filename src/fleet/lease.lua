@@ -2,10 +2,14 @@
 --
 -- An entry counts only while it bears its URL's generation, so deleting that one key purges every
 -- variant, and a generation lost to eviction is only a miss.
-local entry, lease, note, url_generation, host_generation, vary_list, old_lease = unpack(KEYS)
+--
+-- A small entry is a string. A large one is a list: the entry without its body, and then the body
+-- in pieces, which never pass through here. It is built as `upload`, and then renamed.
+local entry, lease, note, url_generation, host_generation, handover, vary_list, upload = unpack(KEYS)
 local action, token, lease_time, entry_id = unpack(ARGV, 1, 4)
-local NO_GENERATION = string.rep('0', 16)
-local ANY_GENERATION = string.rep('*', 32)
+local NO_GENERATION = '0000000000000000'
+local ANY_GENERATION = '********************************'
+local STRING_SIZE_MAX = 196608
 
 -- A value of another type is as good as none.
 local function read(...)
@@ -26,8 +30,25 @@ local function keep_generation(time)
     end
 end
 
-local function id_at(key)
-    return read('GETRANGE', key, 0, 15) or ''
+-- At least the id, generation, epoch and number of an entry; and whether it is a list.
+local function header_at(key)
+    local header = redis.pcall('GETRANGE', key, 0, 79)
+    if type(header) == 'string' then return header, false end
+    return read('LINDEX', key, 0) or '', true
+end
+
+local function id_at(key) return header_at(key):sub(1, 16) end
+local function generation_of(value) return value:sub(17, 48) end
+local function epoch_of(header) return header:sub(49, 64) end
+local function number_of(header) return tonumber(header:sub(65, 80), 16) or 0 end
+
+-- A long string is given with its middle left out.
+local function found(result, key, header, is_list)
+    local left = redis.call('PTTL', key)
+    if is_list then return {result, left, header, 'list'} end
+    local value = redis.call('GETRANGE', key, 0, STRING_SIZE_MAX - 1)
+    if #value < STRING_SIZE_MAX then return {result, left, value} end
+    return {result, left, value .. redis.call('GETRANGE', key, -4, -1), 'string'}
 end
 
 local function is_ours(key)
@@ -43,35 +64,53 @@ local function holds_lease()
     return id == '' or id == entry_id
 end
 
-local function release(key, publish, channel)
-    redis.call('DEL', key)
-    redis.call(publish, channel, '')
-end
-
 local function store_vary_list(value, time)
     if value ~= '' and (id_at(vary_list) ~= value:sub(1, 16) or redis.call('PTTL', vary_list) < tonumber(time)) then
         redis.pcall('SET', vary_list, value, 'PX', time)
     end
 end
 
+local function store(key, value, time, pieces)
+    if pieces == '0' then return not redis.pcall('SET', key, value, 'PX', time).err end
+    if redis.pcall('LLEN', upload) ~= pieces + 1 or redis.pcall('LSET', upload, 0, value).err then return false end
+    redis.call('RENAME', upload, key)
+    redis.call('PEXPIRE', key, time)
+    return true
+end
+
+-- Fetches may end out of order, and the one that began last serves the most. The value must say how
+-- long it is kept, since its age is worked out from that.
+local function hand_over(value, time, pieces)
+    local other = header_at(handover)
+    if epoch_of(other) == epoch_of(value) and number_of(other) > number_of(value) then return end
+    store(handover, value:sub(1, 80) .. string.format('%016x', time) .. value:sub(97), time, pieces)
+end
+
 local actions = {}
 
 -- `purged` is the last purge that the caller knows to name this key; a fetch that began before it
--- is not worth waiting for.
-function actions.claim(purged, position, only_look)
+-- is not worth waiting for. A caller that has waited names the last hand-over that it has seen, and
+-- takes another if its fetch began no earlier than number `since` of the log `epoch`.
+function actions.claim(purged, position, only_look, seen, epoch, since)
     local current = generation()
-    local header = read('GETRANGE', entry, 0, 47) or ''
-    local id, its_generation = header:sub(1, 16), header:sub(17)
+    local header, is_list = header_at(entry)
+    local id, its_generation = header:sub(1, 16), generation_of(header)
     if id ~= entry_id and (its_generation == current or its_generation == ANY_GENERATION) then
-        return {'entry', redis.call('PTTL', entry), redis.call('GET', entry)}
+        return found('entry', entry, header, is_list)
     end
     if only_look == '1' then return {'nothing'} end
+    if seen then
+        header, is_list = header_at(handover)
+        if header:sub(1, 16) ~= seen and epoch_of(header) == epoch and number_of(header) >= tonumber(since, 16) then
+            return found('handover', handover, header, is_list)
+        end
+    end
     local noted = read('GET', note)
     if noted and noted:sub(1, 1) ~= '1' then return {'note', redis.call('PTTL', note), noted} end
     local holder = read('GET', lease)
-    if holder and holder:sub(17, 48) == current and (tonumber(holder:sub(49), 16) or 0) >= tonumber(purged, 16) then
+    if holder and generation_of(holder) == current and (tonumber(holder:sub(49), 16) or 0) >= tonumber(purged, 16) then
         local left = redis.call('PTTL', lease)
-        if left > 0 then return {'busy', left} end
+        if left > 0 then return {'busy', left, id_at(handover) .. '-'} end
     end
     for _, key in ipairs({url_generation, host_generation}) do
         if not read('GET', key) then redis.call('SET', key, token, 'PX', lease_time) end
@@ -83,41 +122,60 @@ function actions.claim(purged, position, only_look)
 end
 
 function actions.renew(value)
+    redis.call('PEXPIRE', upload, lease_time)
     if not holds_lease() then return {'lost'} end
     if redis.call('PEXPIRE', lease, lease_time) == 0 then redis.call('SET', lease, value, 'PX', lease_time) end
     keep_generation(lease_time)
     return {'held'}
 end
 
--- The response turned out to belong under another key, whose lease replaces the old one.
+-- The response turned out to belong under another key, whose lease replaces the old one. If a purge
+-- gave the old lease away, its waiters still need the list, to find what we will hand over.
 function actions.move(value, list, list_time, publish, old_channel)
+    local old_lease = KEYS[9]
     local ours, holder = is_ours(old_lease)
-    if holder and not ours then return {'lost'} end
+    local is_lost = holder and not ours
+    if is_lost and generation_of(value) == generation() then return {'lost'} end
     store_vary_list(list, list_time)
-    release(old_lease, publish, old_channel)
+    redis.call(publish, old_channel, '')
+    if is_lost then return {'lost'} end
+    redis.call('DEL', old_lease)
     if not redis.call('SET', lease, value, 'PX', lease_time, 'NX') then return {'lost'} end
     return {'held', 0, '', id_at(entry)}
 end
 
+function actions.start_upload()
+    redis.call('RPUSH', upload, '')
+    redis.call('PEXPIRE', upload, lease_time)
+    return {'started'}
+end
+
 -- Redis checks its memory only until a script's first write, so the entry is written first: a full
 -- Redis refuses it, and still takes the note and the release.
-function actions.settle(value, list, time, publish, channel, new_note, note_time, drops_entry)
-    if not holds_lease() then return {'lost'} end
-    local result = 'released'
-    if value ~= '' and value:sub(17, 48) == generation() then
-        if not redis.pcall('SET', entry, value, 'PX', time).err then
-            keep_generation(time)
-            store_vary_list(list, time)
-            result, new_note = 'stored', ''
-            redis.call('DEL', note)
-        end
-    elseif value ~= '' then
+--
+-- An entry that a purge overtook is handed over, even if a newer fetch has the lease by now. Else,
+-- with purges closer together than a fetch is long, those who wait would never get one.
+function actions.settle(value, pieces, is_purged, handover_time, list, time, publish, channel, new_note, note_time, drops_entry)
+    local is_held = holds_lease()
+    local is_overtaken = value ~= '' and (is_purged == '1' or generation_of(value) ~= generation())
+    if is_overtaken then
+        hand_over(value, handover_time, pieces)
         new_note = ''
+    elseif is_held and value ~= '' and store(entry, value, time, pieces) then
+        keep_generation(time)
+        store_vary_list(list, time)
+        new_note = ''
+        redis.call('DEL', note)
     end
-    release(lease, publish, channel)
-    if drops_entry == '1' and read('GETRANGE', entry, 16, 47) ~= ANY_GENERATION then redis.call('DEL', entry) end
+    if is_held or is_overtaken then redis.call(publish, channel, '') end
+    if not is_held then
+        redis.call('DEL', upload)
+        return {'lost'}
+    end
+    redis.call('DEL', lease, upload)
+    if drops_entry == '1' and generation_of(header_at(entry)) ~= ANY_GENERATION then redis.call('DEL', entry) end
     if new_note ~= '' then redis.call('SET', note, new_note, 'PX', note_time) end
-    return {result}
+    return {'released'}
 end
 
 function actions.forget_note()

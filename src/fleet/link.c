@@ -3,142 +3,160 @@
 #include "base/metrics.h"
 #include "fleet/scripts.h"
 
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/bufferevent_ssl.h>
-#include <netinet/tcp.h>
-#include <openssl/err.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
     QUEUED_SIZE_MAX = 64 << 20,
     REPLY_SIZE_MAX = 288 << 20,
-    CHUNK_SIZE = 256 << 10,
-    ARGUMENTS_MAX = 32,
+    READ_SIZE = 64 << 10,
+    KEPT_ROOM_MAX = 512 << 10,
     GREETINGS_MAX = 3 + SCRIPT_COUNT,
-    /* A large entry gets this much longer than the timeout. */
-    BYTES_PER_MICROSECOND = 20,
+    /* A command gets this much longer than the timeout for the bytes that are ahead of it. */
+    BYTES_PER_MICROSECOND = 10,
 };
 
+/* Two of these are less than a second, which is the shortest `timeout` that Redis can be given. */
+static const Time idle_check_interval = 450 * MILLISECOND;
+/* The node's other links tell sooner whether Redis is gone. */
+static const Time body_stall_time = 5 * SECOND;
+
+typedef enum { LINK_GREETING, LINK_READY, LINK_CLOSED } LinkPhase;
+
 struct Link {
-    const LinkContext *context;
+    LinkPhase phase;
+    const RedisConfig *config;
     const LinkEvents *events;
     void *owner;
     LinkRole role;
-    struct bufferevent *socket;
+    RedisSocket *socket;
+    Buffer output;
+    size_t written; /* of `output` */
     redisReader *reader;
     List pending;
-    Timer timer;
+    Timer timer, idle_timer;
+    Time timer_due, resumed_at, moved_at;
     uint64_t moved, reply_size;
-    Pending greetings[GREETINGS_MAX], reloads[SCRIPT_COUNT];
+    Pending greetings[GREETINGS_MAX], reloads[SCRIPT_COUNT], ping;
     size_t greeting_count, greetings_left;
-    bool is_ready, is_closed, is_reading;
+    unsigned holders, idle_checks;
 };
 
-Text reply_text(const redisReply *reply) {
-    return reply && reply->str ? (Text){reply->str, reply->len} : TEXT("");
-}
-
-int64_t reply_number(const redisReply *reply) {
-    return reply && reply->type == REDIS_REPLY_INTEGER ? reply->integer : 0;
-}
-
-const redisReply *reply_item(const redisReply *reply, size_t index) {
-    return reply && reply->type == REDIS_REPLY_ARRAY && index < reply->elements
-               ? reply->element[index]
-               : NULL;
-}
-
-bool reply_is_error(const redisReply *reply, const char *prefix) {
-    return reply && reply->type == REDIS_REPLY_ERROR &&
-           text_starts(reply_text(reply), text_of(prefix));
-}
-
-void command_format(Buffer *command, const Text *arguments, size_t count) {
-    const char *starts[ARGUMENTS_MAX];
-    size_t sizes[ARGUMENTS_MAX];
-    for (size_t i = 0; i < count; i++) {
-        starts[i] = arguments[i].size ? arguments[i].at : "";
-        sizes[i] = arguments[i].size;
-    }
-    char *bytes = NULL;
-    long long size = redisFormatCommandArgv(&bytes, (int)count, starts, sizes);
-    buffer_free(command);
-    /* hiredis allocates with malloc, so the buffer can adopt its bytes. */
-    *command = size > 0 ? (Buffer){.at = bytes, .size = (size_t)size, .room = (size_t)size}
-                        : (Buffer){.failed = true};
-}
-
 static void fail(Link *link, const char *cause) {
-    if (!link->is_closed)
+    if (link->phase != LINK_CLOSED)
         link->events->on_down(link->owner, cause);
 }
 
-static Time deadline_of(const Link *link, const Pending *pending) {
-    Time timeout = link->context->config->timeout;
-    /* A greeting also waits for DNS, the connection and TLS. */
-    return pending->sent_at + (link->is_ready ? timeout : 4 * timeout) +
-           (Time)(link->moved - pending->moved_before) / BYTES_PER_MICROSECOND;
+static void on_failure(void *link, const char *cause) {
+    fail(link, cause);
 }
 
-static void on_timer(void *owner) {
-    Link *link = owner;
-    if (list_is_empty(&link->pending))
+static void release(Link *link) {
+    if (--link->holders > 0)
         return;
-    Time left = deadline_of(link, OWNER_OF(link->pending.next, Pending, link)) - clock_now();
-    if (left > 0)
-        timer_set(&link->timer, left);
-    else
-        fail(link, "timed out");
+    if (link->reader)
+        redisReaderFree(link->reader);
+    buffer_free(&link->output);
+    free(link);
 }
 
-bool link_send(Link *link, Text command, Pending *pending) {
-    struct evbuffer *output = bufferevent_get_output(link->socket);
-    if (!command.size || evbuffer_get_length(output) > QUEUED_SIZE_MAX ||
-        evbuffer_add(output, command.at, command.size) != 0)
+static void answer(const Pending *pending, const redisReply *reply) {
+    if (pending->on_reply)
+        pending->on_reply(pending->owner, reply);
+}
+
+static void note_moved(Link *link, size_t size) {
+    link->moved += size;
+    if (size && link->role == LINK_BODIES)
+        link->moved_at = clock_now();
+}
+
+/* Sending */
+
+static void set_timer(Link *link, Time now, Time due) {
+    link->timer_due = due;
+    timer_set(&link->timer, due - now);
+}
+
+/* A command's time runs from when it leaves, so that our own delays are not held against Redis. */
+static void start_clocks(Link *link) {
+    Time now = clock_now();
+    for (List *last = link->pending.previous; last != &link->pending; last = last->previous) {
+        Pending *pending = OWNER_OF(last, Pending, link);
+        if (pending->sent_at)
+            break;
+        pending->sent_at = now;
+    }
+    if (!timer_is_set(&link->timer))
+        set_timer(link, now, now + link->config->timeout);
+}
+
+static void on_writable(void *owner) {
+    Link *link = owner;
+    const char *fault = NULL;
+    Text unsent = text_after(buffer_text(&link->output), link->written);
+    size_t size = redis_socket_write(link->socket, unsent, &fault);
+    start_clocks(link);
+    note_moved(link, size);
+    link->written += size;
+    if (size == unsent.size && link->output.room <= KEPT_ROOM_MAX) {
+        buffer_clear(&link->output);
+        link->written = 0;
+    } else if (link->written >= link->output.size / 2) {
+        buffer_drop(&link->output, link->written);
+        link->written = 0;
+    }
+    if (fault)
+        fail(link, fault);
+}
+
+bool link_send(Link *link, const Command *command, Pending *pending) {
+    if (link->output.size - link->written > QUEUED_SIZE_MAX ||
+        !command_encode(command, &link->output))
         return false;
     metric_add(METRIC_REDIS_COMMANDS, 1);
+    link->idle_checks = 0;
+    redis_socket_wake(link->socket);
     if (pending) {
-        pending->sent_at = clock_now();
+        pending->sent_at = 0;
         pending->moved_before = link->moved;
         list_append(&link->pending, &pending->link);
-        if (!timer_is_set(&link->timer))
-            timer_set(&link->timer, link->context->config->timeout);
     }
+    if (link->phase == LINK_GREETING)
+        start_clocks(link);
     return true;
 }
 
-static bool send_arguments(Link *link, const Text *arguments, size_t count, Pending *pending) {
-    Buffer command = {0};
-    command_format(&command, arguments, count);
-    bool is_sent = link_send(link, buffer_text(&command), pending);
-    buffer_free(&command);
+static bool send_once(Link *link, Command *command, Pending *pending) {
+    bool is_sent = link_send(link, command, pending);
+    buffer_free(&command->text);
     return is_sent;
 }
 
 bool link_send_words(Link *link, const char *words, const Text *last, Pending *pending) {
-    Text arguments[ARGUMENTS_MAX];
-    size_t count = 0;
-    for (Text rest = text_of(words); rest.size;)
-        arguments[count++] = text_cut(&rest, ' ');
+    Command command = {0};
+    command_add_words(&command, words);
     if (last)
-        arguments[count++] = *last;
-    return send_arguments(link, arguments, count, pending);
-}
-
-static void ignore_reply(void *owner, const redisReply *reply) {
+        command_add(&command, *last);
+    return send_once(link, &command, pending);
 }
 
 void link_load_scripts(Link *link) {
     for (Script script = 0; script < SCRIPT_COUNT; script++) {
-        if (list_is_linked(&link->reloads[script].link))
-            continue;
         Text source = script_source(script);
-        link->reloads[script] = (Pending){.on_reply = ignore_reply};
-        link_send_words(link, "SCRIPT LOAD", &source, &link->reloads[script]);
+        if (!list_is_linked(&link->reloads[script].link))
+            link_send_words(link, "SCRIPT LOAD", &source, &link->reloads[script]);
     }
 }
+
+static void keep_alive(void *owner) {
+    Link *link = owner;
+    if (++link->idle_checks >= 2 && list_is_empty(&link->pending))
+        link_send_words(link, "PING", NULL, &link->ping);
+    timer_set(&link->idle_timer, idle_check_interval);
+}
+
+/* Greeting */
 
 /* Whether this is a reply to HELLO that names another role than master. */
 static bool is_from_replica(const redisReply *reply) {
@@ -157,8 +175,9 @@ static void on_greeting(void *owner, const redisReply *reply) {
     } else if (is_from_replica(reply)) {
         fail(link, "the server is no longer the master");
     } else if (--link->greetings_left == 0) {
-        link->is_ready = true;
-        link->events->on_ready(link->owner);
+        link->phase = LINK_READY;
+        if (link->events->on_ready)
+            link->events->on_ready(link->owner);
     }
 }
 
@@ -169,26 +188,29 @@ static Pending *next_greeting(Link *link) {
 }
 
 static bool log_in(Link *link) {
-    const RedisConfig *config = link->context->config;
+    const RedisConfig *config = link->config;
     if (link->role == LINK_GUIDE && config->mode == REDIS_SENTINEL)
         return !config->sentinel_password.size ||
                link_send_words(link, "AUTH", &config->sentinel_password, next_greeting(link));
+    if (!config->user.size && !config->password.size)
+        return true;
+    Command command = {0};
+    command_add(&command, TEXT("AUTH"));
     if (config->user.size)
-        return send_arguments(link, (Text[]){TEXT("AUTH"), config->user, config->password}, 3,
-                              next_greeting(link));
-    return !config->password.size ||
-           link_send_words(link, "AUTH", &config->password, next_greeting(link));
+        command_add(&command, config->user);
+    command_add(&command, config->password);
+    return send_once(link, &command, next_greeting(link));
 }
 
 static bool greet(Link *link) {
-    const RedisConfig *config = link->context->config;
+    const RedisConfig *config = link->config;
     bool is_sent = log_in(link);
-    if (link->role != LINK_COMMANDS)
-        return is_sent && link_send_words(link, "PING", NULL, next_greeting(link));
     char select[32];
     snprintf(select, sizeof select, "SELECT %lld", (long long)config->database);
-    if (config->database)
+    if (config->database && (link->role == LINK_COMMANDS || link->role == LINK_BODIES))
         is_sent &= link_send_words(link, select, NULL, next_greeting(link));
+    if (link->role != LINK_COMMANDS)
+        return is_sent && link_send_words(link, "PING", NULL, next_greeting(link));
     /* ROLE would say it too, but the usual ACL forbids that as dangerous. */
     if (config->mode == REDIS_SENTINEL)
         is_sent &= link_send_words(link, "HELLO 2", NULL, next_greeting(link));
@@ -199,6 +221,8 @@ static bool greet(Link *link) {
     return is_sent;
 }
 
+/* Receiving */
+
 static void dispatch(Link *link, const redisReply *reply) {
     Text kind = link->role == LINK_MESSAGES ? reply_text(reply_item(reply, 0)) : TEXT("");
     if (text_ends(kind, TEXT("message")) || text_ends(kind, TEXT("unsubscribe"))) {
@@ -208,14 +232,12 @@ static void dispatch(Link *link, const redisReply *reply) {
         return;
     }
     List *first = list_take(&link->pending);
-    if (first) {
-        const Pending *pending = OWNER_OF(first, Pending, link);
-        pending->on_reply(pending->owner, reply);
-    }
+    if (first)
+        answer(OWNER_OF(first, Pending, link), reply);
 }
 
 static void read_replies(Link *link) {
-    while (!link->is_closed) {
+    while (link->phase != LINK_CLOSED) {
         void *reply = NULL;
         if (redisReaderGetReply(link->reader, &reply) != REDIS_OK)
             fail(link, "the server does not speak Redis's protocol");
@@ -227,129 +249,101 @@ static void read_replies(Link *link) {
     }
 }
 
-static void link_free(Link *link) {
-    if (link->reader)
-        redisReaderFree(link->reader);
-    free(link);
-}
-
-static void on_readable(struct bufferevent *socket, void *context) {
-    Link *link = context;
-    struct evbuffer *input = bufferevent_get_input(socket);
-    size_t size = evbuffer_get_length(input);
-    const char *bytes = (const char *)evbuffer_pullup(input, -1);
-    bool is_fed = bytes && redisReaderFeed(link->reader, bytes, size) == REDIS_OK;
-    evbuffer_drain(input, size);
-    link->moved += size;
+static void receive(Link *link) {
+    char bytes[READ_SIZE];
+    const char *fault = NULL;
+    size_t size = redis_socket_read(link->socket, bytes, sizeof bytes, &fault);
+    note_moved(link, size);
     link->reply_size += size;
-    link->is_reading = true;
-    if (!is_fed || link->reply_size > REPLY_SIZE_MAX)
+    if (fault)
+        fail(link, fault);
+    else if (link->reply_size > REPLY_SIZE_MAX ||
+             redisReaderFeed(link->reader, bytes, size) != REDIS_OK)
         fail(link, "a reply is too large");
     read_replies(link);
-    link->is_reading = false;
-    if (link->is_closed)
-        link_free(link);
 }
 
-static void on_written(struct evbuffer *output, const struct evbuffer_cb_info *change, void *link) {
-    ((Link *)link)->moved += change->n_deleted;
+static void on_readable(void *owner) {
+    Link *link = owner;
+    link->holders++;
+    receive(link);
+    release(link);
 }
 
-static const char *cause_of(const Link *link, short what) {
-    int dns_error = bufferevent_socket_get_dns_error(link->socket);
-    SSL *ssl = link->context->tls ? bufferevent_openssl_get_ssl(link->socket) : NULL;
-    if (dns_error)
-        return evutil_gai_strerror(dns_error);
-    if (ssl && SSL_get_verify_result(ssl) != X509_V_OK)
-        return X509_verify_cert_error_string(SSL_get_verify_result(ssl));
-    return what & BEV_EVENT_EOF || !EVUTIL_SOCKET_ERROR() ? "the connection was closed"
-                                                          : strerror(EVUTIL_SOCKET_ERROR());
+/* Deadlines */
+
+static Time deadline_of(const Link *link, const Pending *pending) {
+    Time timeout = link->config->timeout;
+    Time start = MAX(pending->sent_at, link->resumed_at);
+    if (link->role == LINK_BODIES)
+        return MAX(start, link->moved_at) + timeout + body_stall_time;
+    /* A greeting also waits for DNS, the connection and TLS. */
+    return start + (link->phase == LINK_READY ? timeout : 4 * timeout) +
+           (Time)(link->moved - pending->moved_before) / BYTES_PER_MICROSECOND;
 }
 
-static void on_event(struct bufferevent *socket, short what, void *context) {
-    if (what & BEV_EVENT_CONNECTED)
-        setsockopt(bufferevent_getfd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+/* A timer that is very late means that we were paused, and perhaps the whole machine. Each command
+ * is excused for that once. */
+static void check_deadline(Link *link) {
+    if (link->phase == LINK_CLOSED || list_is_empty(&link->pending))
+        return;
+    const Pending *oldest = OWNER_OF(link->pending.next, Pending, link);
+    Time now = clock_now();
+    if (!oldest->sent_at)
+        return;
+    if (now - link->timer_due > link->config->timeout / 4 && oldest->sent_at > link->resumed_at)
+        link->resumed_at = now;
+    Time deadline = deadline_of(link, oldest);
+    if (now < deadline)
+        set_timer(link, now, MIN(deadline, now + link->config->timeout));
     else
-        fail(context, cause_of(context, what));
+        fail(link, "timed out");
 }
 
-static struct bufferevent *socket_new(const LinkContext *context, const char *host) {
-    struct event_base *events = loop_events(context->loop);
-    int options = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS;
-    if (!context->tls)
-        return bufferevent_socket_new(events, -1, options);
-    SSL *ssl = SSL_new(context->tls);
-    bool is_named =
-        ssl && (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host) ||
-                (SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, (char *)host)));
-    ERR_clear_error();
-    if (is_named)
-        return bufferevent_openssl_socket_new(events, -1, ssl, BUFFEREVENT_SSL_CONNECTING, options);
-    SSL_free(ssl);
-    return NULL;
+/* The reply may be there already, unread. */
+static void on_timer(void *owner) {
+    Link *link = owner;
+    link->holders++;
+    receive(link);
+    check_deadline(link);
+    release(link);
 }
 
-static bool connect_to(Link *link, Text address, unsigned attempt) {
-    Text host = TEXT("");
-    int port = 0;
-    char name[256];
-    host_split(address, &host, &port);
-    snprintf(name, sizeof name, "%.*s", TEXT_ARGS(host));
-    if (!(link->socket = socket_new(link->context, name)))
-        return false;
-    bufferevent_setcb(link->socket, on_readable, NULL, on_event, link);
-    bufferevent_set_max_single_read(link->socket, CHUNK_SIZE);
-    bufferevent_set_max_single_write(link->socket, CHUNK_SIZE);
-    evbuffer_add_cb(bufferevent_get_output(link->socket), on_written, link);
-    bufferevent_enable(link->socket, EV_READ | EV_WRITE);
-    Address literal;
-    Ip ip;
-    if ((text_starts(address, TEXT("unix:")) || ip_parse(host, &ip)) &&
-        address_parse(address, &literal)) {
-        if (bufferevent_socket_connect(link->socket, (struct sockaddr *)&literal.storage,
-                                       (int)literal.size) != 0)
-            bufferevent_trigger_event(link->socket, BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
-        return true;
-    }
-    return bufferevent_socket_connect_hostname(link->socket, link->context->dns,
-                                               attempt % 2 ? AF_UNSPEC : AF_INET, name, port) == 0;
-}
-
-Link *link_open(const LinkContext *context, LinkRole role, Text address, unsigned attempt,
+Link *link_open(const LinkContext *context, LinkRole role, const Destination *destination,
                 const LinkEvents *events, void *owner) {
-    Link *link = calloc(1, sizeof *link);
+    static const RedisSocketEvents socket_events = {on_readable, on_writable, on_failure};
+    Link *link = malloc(sizeof *link);
     if (!link)
         return NULL;
-    *link = (Link){.context = context,
+    *link = (Link){.config = context->config,
                    .events = events,
                    .owner = owner,
                    .role = role,
-                   .reader = redisReaderCreate()};
+                   .socket = redis_socket_open(context, destination, &socket_events, link),
+                   .reader = redisReaderCreate(),
+                   .holders = 1};
     list_init(&link->pending);
     timer_init(&link->timer, context->loop, on_timer, link);
-    if (link->reader && connect_to(link, address, attempt) && greet(link))
+    timer_init(&link->idle_timer, context->loop, keep_alive, link);
+    timer_set(&link->idle_timer, idle_check_interval);
+    if (link->reader && link->socket && greet(link))
         return link;
     link_close(link);
     return NULL;
 }
 
 bool link_is_ready(const Link *link) {
-    return link && link->is_ready;
+    return link && link->phase == LINK_READY;
 }
 
 void link_close(Link *link) {
     if (!link)
         return;
-    link->is_closed = true;
+    link->phase = LINK_CLOSED;
     timer_cancel(&link->timer);
-    if (link->socket) {
-        evbuffer_remove_cb(bufferevent_get_output(link->socket), on_written, link);
-        bufferevent_free(link->socket);
-    }
-    for (List *first; (first = list_take(&link->pending));) {
-        const Pending *pending = OWNER_OF(first, Pending, link);
-        pending->on_reply(pending->owner, NULL);
-    }
-    if (!link->is_reading)
-        link_free(link);
+    timer_cancel(&link->idle_timer);
+    redis_socket_close(link->socket);
+    for (List *first; (first = list_take(&link->pending));)
+        answer(OWNER_OF(first, Pending, link), NULL);
+    release(link);
 }

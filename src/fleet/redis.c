@@ -3,40 +3,16 @@
 #include "base/metrics.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { REDIRECTIONS_MAX = 5 };
 
 static const Time retry_pause = 10 * MILLISECOND;
 
-uint64_t hex_value(Text digits) {
-    char string[17];
-    snprintf(string, sizeof string, "%.*s", TEXT_ARGS(text_first(digits, 16)));
-    return strtoull(string, NULL, 16);
-}
-
-void command_end_word(Command *command) {
-    command->ends[command->count++] = command->text.size;
-}
-
-void command_add(Command *command, Text word) {
-    buffer_add(&command->text, word);
-    command_end_word(command);
-}
-
-void command_add_format(Command *command, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    buffer_format_list(&command->text, format, arguments);
-    va_end(arguments);
-    command_end_word(command);
-}
-
 void command_start_script(Command *command, Script script, size_t keys) {
     buffer_reserve(&command->text, 1024);
     command_add(command, TEXT("EVALSHA"));
     command_add(command, script_hash(script));
-    command_add_format(command, "%zu", keys);
+    command_add_number(command, (int64_t)keys);
 }
 
 /* A Cluster would send a plain message to every node. */
@@ -46,7 +22,9 @@ static bool is_sharded(const Redis *redis) {
 
 /* Channels know nothing of databases, so their names must. */
 static void add_channel(Buffer *out, const Redis *redis, Text key) {
-    buffer_format(out, "%.*s@%lld", TEXT_ARGS(key), (long long)redis->config->database);
+    buffer_add(out, key);
+    buffer_add_char(out, '@');
+    buffer_add_number(out, redis->config->database);
 }
 
 Text redis_key_of_channel(Text channel) {
@@ -63,7 +41,7 @@ void command_add_announcement(Command *command, const Redis *redis, Text key) {
 static void conclude(RedisCall *call, const redisReply *reply) {
     call->is_busy = false;
     call->redis->busy_calls--;
-    buffer_free(&call->command);
+    buffer_free(&call->command.text);
     if (!reply)
         metric_add(METRIC_REDIS_ERRORS, 1);
     call->on_reply(call->owner, reply);
@@ -75,18 +53,15 @@ static void try_later(RedisCall *call, bool is_worth_it) {
     timer_set(&call->timer, is_worth_it ? retry_pause : 0);
 }
 
-static void ignore_reply(void *owner, const redisReply *reply) {
-}
-
 static void send_to(RedisCall *call, Node *node, bool is_asked) {
-    if (!node_is_ready(node) || call->command.failed) {
-        try_later(call, node_is_new(node) && !call->command.failed);
+    Link *link = node_link(node, call->role);
+    if (!link) {
+        try_later(call, node_is_new(node));
         return;
     }
-    Link *link = call->is_subscription ? node->messages : node->commands;
     call->node = node;
     if ((!is_asked || link_send_words(link, "ASKING", NULL, &call->asking)) &&
-        link_send(link, buffer_text(&call->command), &call->pending))
+        link_send(link, &call->command, &call->pending))
         return;
     /* An ASKING that went out alone points into the call, so its link must end first. */
     if (list_is_linked(&call->asking.link))
@@ -124,6 +99,12 @@ static void on_error(RedisCall *call, const redisReply *reply) {
     } else if (reply_is_error(reply, "NOSCRIPT") && call->tries++ < REDIRECTIONS_MAX) {
         link_load_scripts(call->node->commands);
         try_later(call, true);
+    } else if (reply_is_error(reply, "CLUSTERDOWN")) {
+        snprintf(redis->last_error, sizeof redis->last_error,
+                 "%.80s; with cluster-require-full-coverage no, one lost shard would not stop the "
+                 "others",
+                 reply->str);
+        conclude(call, NULL);
     } else if (reply_is_error(reply, "TRYAGAIN")) {
         call->tries = 0;
         try_later(call, true);
@@ -146,33 +127,30 @@ void redis_call_init(RedisCall *call, Redis *redis, OnReply on_reply, void *owne
     *call = (RedisCall){.redis = redis,
                         .on_reply = on_reply,
                         .owner = owner,
-                        .pending = {.on_reply = on_pending_reply, .owner = call},
-                        .asking = {.on_reply = ignore_reply}};
+                        .pending = {.on_reply = on_pending_reply, .owner = call}};
     timer_init(&call->timer, redis->loop, on_timer, call);
 }
 
-static void start(RedisCall *call, Command *command, bool is_subscription) {
+static void start(RedisCall *call, Command *command, LinkRole role) {
     Redis *redis = call->redis;
-    Text words[WORDS_MAX] = {0};
-    for (size_t i = 0; i < command->count; i++)
-        words[i] = text_after(text_first(buffer_text(&command->text), command->ends[i]),
-                              i ? command->ends[i - 1] : 0);
-    command_format(&call->command, words, command->count);
-    call->command.failed |= command->text.failed;
-    call->slot = is_sharded(redis)
-                     ? topology_slot_of(words[text_equal(words[0], TEXT("EVALSHA")) ? 3 : 1])
-                     : 0;
-    buffer_free(&command->text);
+    size_t first_key = text_equal(command_word(command, 0), TEXT("EVALSHA")) ? 3 : 1;
+    call->slot = is_sharded(redis) ? topology_slot_of(command_word(command, first_key)) : 0;
+    call->command = *command;
+    command->text = (Buffer){0};
     call->deadline = clock_now() + redis->config->timeout;
     call->tries = 0;
     call->is_busy = true;
-    call->is_subscription = is_subscription;
+    call->role = role;
     redis->busy_calls++;
     send_to(call, topology_node_for(redis->topology, call->slot), false);
 }
 
 void redis_send(RedisCall *call, Command *command) {
-    start(call, command, false);
+    start(call, command, LINK_COMMANDS);
+}
+
+void redis_send_piece(RedisCall *call, Command *command) {
+    start(call, command, LINK_BODIES);
 }
 
 void redis_subscribe(RedisCall *call, Text key) {
@@ -180,7 +158,7 @@ void redis_subscribe(RedisCall *call, Text key) {
     command_add(&command, is_sharded(call->redis) ? TEXT("SSUBSCRIBE") : TEXT("SUBSCRIBE"));
     add_channel(&command.text, call->redis, key);
     command_end_word(&command);
-    start(call, &command, true);
+    start(call, &command, LINK_MESSAGES);
 }
 
 void redis_unsubscribe(Redis *redis, Text key) {

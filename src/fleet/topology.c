@@ -7,7 +7,7 @@
 
 enum { NODES_MAX = 1024 };
 
-static const Time ping_interval = SECOND;
+static const Time proving_time = SECOND;
 static const Time shortest_pause = 50 * MILLISECOND;
 static const Time longest_pause = 2 * SECOND;
 static const Time unused_node_time = 10 * SECOND;
@@ -25,7 +25,7 @@ struct Topology {
     Timer guide_timer;
     Pending question;
     unsigned guide_attempt, guide_failures;
-    Time requested_at;
+    Time asked_at;
     char guide_address[NODE_ADDRESS_SIZE];
 };
 
@@ -48,10 +48,9 @@ unsigned topology_slot_of(Text key) {
     return crc % SLOT_COUNT;
 }
 
-static void cache_request_soon(Topology *topology) {
+static void ask_soon(Topology *topology) {
     if (link_is_ready(topology->guide) && !list_is_linked(&topology->question.link))
-        timer_set(&topology->guide_timer,
-                  topology->requested_at + 2 * shortest_pause - clock_now());
+        timer_set(&topology->guide_timer, topology->asked_at + 2 * shortest_pause - clock_now());
 }
 
 /* Nodes */
@@ -64,12 +63,54 @@ bool node_is_new(const Node *node) {
     return node && !node->failures;
 }
 
+static Link *open_link(Node *node, LinkRole role, const LinkEvents *events) {
+    Destination destination = {text_of(node->address), text_of(node->name), node->attempt};
+    return link_open(&node->topology->context, role, &destination, events, node);
+}
+
+static void close_bodies(void *owner, const char *cause) {
+    Node *node = owner;
+    Link *bodies = node->bodies;
+    node->bodies = NULL;
+    link_close(bodies);
+}
+
+Link *node_link(Node *node, LinkRole role) {
+    static const LinkEvents events = {.on_down = close_bodies};
+    if (!node_is_ready(node))
+        return NULL;
+    if (role == LINK_BODIES && !node->bodies)
+        node->bodies = open_link(node, role, &events);
+    return role == LINK_BODIES     ? node->bodies
+           : role == LINK_MESSAGES ? node->messages
+                                   : node->commands;
+}
+
 static void disconnect(Node *node) {
     Link *commands = node->commands;
     Link *messages = node->messages;
     node->commands = node->messages = NULL;
     link_close(commands);
     link_close(messages);
+    close_bodies(node, NULL);
+}
+
+static void close_guide(Topology *topology) {
+    Link *guide = topology->guide;
+    topology->guide = NULL;
+    link_close(guide);
+}
+
+/* A Sentinel that is cut off from the others goes on naming the old master, so the next is asked.
+ */
+static void doubt_guide(Topology *topology, const Node *failed) {
+    const RedisConfig *config = topology->context.config;
+    ask_soon(topology);
+    if (config->mode == REDIS_SENTINEL && config->seeds.count > 1 && failed == topology->slots[0] &&
+        link_is_ready(topology->guide)) {
+        close_guide(topology);
+        timer_set(&topology->guide_timer, 0);
+    }
 }
 
 void node_fail(Node *node, const char *cause) {
@@ -78,8 +119,9 @@ void node_fail(Node *node, const char *cause) {
     timer_set(&node->timer, pause_after(node->failures++));
     /* The owner hears the cause first, and not that its commands failed. */
     node->topology->events->on_change(node->topology->owner, message);
+    node->attempt++;
     disconnect(node);
-    cache_request_soon(node->topology);
+    doubt_guide(node->topology, node);
 }
 
 static void on_node_down(void *node, const char *cause) {
@@ -90,7 +132,7 @@ static void on_node_ready(void *owner) {
     Node *node = owner;
     if (!node_is_ready(node))
         return;
-    timer_set(&node->timer, ping_interval);
+    timer_set(&node->timer, proving_time);
     node->topology->events->on_change(node->topology->owner, NULL);
 }
 
@@ -99,26 +141,16 @@ static void on_node_message(void *owner, Text channel, Text message) {
     topology->events->on_message(topology->owner, channel, message);
 }
 
-/* Only a link that lasts starts the pauses afresh. */
-static void on_pong(void *node, const redisReply *reply) {
-    if (reply)
-        ((Node *)node)->failures = 0;
-}
-
 static void tend_node(void *owner) {
     static const LinkEvents events = {on_node_ready, on_node_down, on_node_message};
     Node *node = owner;
-    const LinkContext *context = &node->topology->context;
+    /* Only a link that lasts starts the pauses afresh. */
     if (node_is_ready(node)) {
-        if (!list_is_linked(&node->ping.link))
-            link_send_words(node->messages, "PING", NULL, &node->ping);
-        timer_set(&node->timer, ping_interval);
+        node->failures = 0;
         return;
     }
-    node->commands =
-        link_open(context, LINK_COMMANDS, text_of(node->address), node->failures, &events, node);
-    node->messages =
-        link_open(context, LINK_MESSAGES, text_of(node->address), node->failures, &events, node);
+    node->commands = open_link(node, LINK_COMMANDS, &events);
+    node->messages = open_link(node, LINK_MESSAGES, &events);
     if (!node->commands || !node->messages)
         node_fail(node, "out of memory or descriptors");
 }
@@ -134,8 +166,7 @@ static Node *node_at(Topology *topology, const char *address) {
     Node *node = topology->node_count < NODES_MAX ? calloc(1, sizeof *node) : NULL;
     if (!node)
         return NULL;
-    *node = (Node){
-        .topology = topology, .ping = {.on_reply = on_pong, .owner = node}, .used_at = clock_now()};
+    *node = (Node){.topology = topology, .used_at = clock_now()};
     snprintf(node->address, sizeof node->address, "%s", address);
     list_append(&topology->nodes, &node->link);
     topology->node_count++;
@@ -168,7 +199,7 @@ Node *topology_follow(Topology *topology, Text address, const char *from, bool i
     Node *node = node_named(topology, host, port, from);
     if (node && is_moved) {
         topology->slots[slot] = node;
-        cache_request_soon(topology);
+        ask_soon(topology);
     }
     return node;
 }
@@ -201,6 +232,13 @@ static void drop_unused_nodes(Topology *topology) {
     }
 }
 
+static void read_name(Node *node, const redisReply *facts) {
+    for (size_t i = 0; node && reply_item(facts, i); i += 2)
+        if (text_equal(reply_text(reply_item(facts, i)), TEXT("hostname")))
+            snprintf(node->name, sizeof node->name, "%.*s",
+                     TEXT_ARGS(reply_text(reply_item(facts, i + 1))));
+}
+
 static bool read_map(Topology *topology, const redisReply *reply) {
     if (topology->context.config->mode == REDIS_SENTINEL) {
         int64_t port = 0;
@@ -215,6 +253,7 @@ static bool read_map(Topology *topology, const redisReply *reply) {
         const redisReply *master = reply_item(range, 2);
         Node *node = node_named(topology, reply_text(reply_item(master, 0)),
                                 reply_number(reply_item(master, 1)), topology->guide_address);
+        read_name(node, reply_item(master, 3));
         has_changed |= assign(topology, reply_number(reply_item(range, 0)),
                               reply_number(reply_item(range, 1)), node);
     }
@@ -236,9 +275,7 @@ static void on_guide_down(void *owner, const char *cause) {
     size_t seeds = topology->context.config->seeds.count;
     char message[NODE_ADDRESS_SIZE + 200];
     snprintf(message, sizeof message, "%s: %s", topology->guide_address, cause);
-    Link *guide = topology->guide;
-    topology->guide = NULL;
-    link_close(guide);
+    close_guide(topology);
     /* Every seed gets a try before the first pause. */
     bool ends_round = ++topology->guide_failures % seeds == 0;
     timer_set(&topology->guide_timer,
@@ -264,11 +301,11 @@ static void on_answer(void *owner, const redisReply *reply) {
     timer_set(&topology->guide_timer, is_all_ready(topology) ? SECOND : SECOND / 4);
 }
 
-static void cache_request_guide(void *owner) {
+static void ask_guide(void *owner) {
     Topology *topology = owner;
     const RedisConfig *config = topology->context.config;
     topology->question = (Pending){.on_reply = on_answer, .owner = topology};
-    topology->requested_at = clock_now();
+    topology->asked_at = clock_now();
     bool is_sent =
         config->mode == REDIS_SENTINEL
             ? link_send_words(topology->guide, "SENTINEL get-master-addr-by-name", &config->master,
@@ -293,52 +330,31 @@ static const char *next_guide(Topology *topology, unsigned *round) {
 }
 
 static void tend_guide(void *owner) {
-    static const LinkEvents events = {cache_request_guide, on_guide_down, NULL};
+    static const LinkEvents events = {ask_guide, on_guide_down, NULL};
     Topology *topology = owner;
     if (topology->guide) {
-        cache_request_guide(topology);
+        ask_guide(topology);
         return;
     }
     unsigned round;
     snprintf(topology->guide_address, sizeof topology->guide_address, "%s",
              next_guide(topology, &round));
-    topology->guide = link_open(&topology->context, LINK_GUIDE, text_of(topology->guide_address),
-                                round, &events, topology);
+    Destination destination = {.address = text_of(topology->guide_address), .attempt = round};
+    topology->guide = link_open(&topology->context, LINK_GUIDE, &destination, &events, topology);
     if (!topology->guide)
         on_guide_down(topology, "out of memory or descriptors");
-}
-
-static SSL_CTX *tls_for(const RedisConfig *config) {
-    SSL_CTX *tls = SSL_CTX_new(TLS_client_method());
-    if (tls && SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION) &&
-        (config->ca_file.size ? SSL_CTX_load_verify_locations(tls, config->ca_file.at, NULL)
-                              : SSL_CTX_set_default_verify_paths(tls))) {
-        SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, NULL);
-        return tls;
-    }
-    SSL_CTX_free(tls);
-    return NULL;
-}
-
-static void ignore_dns_log(int is_warning, const char *message) {
 }
 
 Topology *topology_new(Loop *loop, const RedisConfig *config, const TopologyEvents *events,
                        void *owner, Buffer *errors) {
     Topology *topology = calloc(1, sizeof *topology);
-    LinkContext context = {loop, config, evdns_base_new(loop_events(loop), 0),
-                           config->secure ? tls_for(config) : NULL};
-    if (!topology || !context.dns || (config->secure && !context.tls)) {
-        buffer_format(errors,
-                      config->ca_file.size ? "%s: not a PEM file of certificates\n"
-                                           : "out of memory\n",
-                      config->ca_file.at);
+    LinkContext context = {loop, config, NULL};
+    if (!topology)
+        buffer_add(errors, TEXT("out of memory\n"));
+    if (!topology || (config->secure && !(context.tls = redis_tls_new(config, errors)))) {
         free(topology);
         return NULL;
     }
-    /* A missing resolv.conf is no error: /etc/hosts may be all that is needed. */
-    evdns_set_log_fn(ignore_dns_log);
-    evdns_base_resolv_conf_parse(context.dns, DNS_OPTIONS_ALL, "/etc/resolv.conf");
     topology->context = context;
     topology->events = events;
     topology->owner = owner;

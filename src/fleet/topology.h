@@ -1,4 +1,4 @@
-/* Which server holds which slot, and a pair of links to each, on the fleet's thread. A standalone
+/* Which server holds which slot, and the links to each, on the fleet's thread. A standalone
  * Redis is one server with every slot, and under Sentinel that server changes. */
 #pragma once
 
@@ -12,11 +12,12 @@ typedef struct {
     List link;
     Topology *topology;
     Link *commands, *messages;
-    Timer timer; /* reconnects, or pings */
-    Pending ping;
-    unsigned failures;
+    Link *bodies; /* opened when first needed; its failure is not the node's */
+    Timer timer;  /* reconnects, or notes that the links have lasted */
+    unsigned failures, attempt;
     Time used_at; /* when it was last named by the map or a redirection */
     char address[NODE_ADDRESS_SIZE];
+    char name[NODE_ADDRESS_SIZE]; /* that a Cluster announces for it, if any */
 } Node;
 
 typedef struct {
@@ -38,6 +39,8 @@ Node *topology_follow(Topology *topology, Text address, const char *from, bool i
                       unsigned slot);
 
 bool node_is_ready(const Node *node);
+/* NULL unless the node is ready. */
+Link *node_link(Node *node, LinkRole role);
 /* It is making its first connection, so it is worth a short wait. */
 bool node_is_new(const Node *node);
 void node_fail(Node *node, const char *cause);

@@ -1,12 +1,14 @@
 """Herds on a slow origin, and what sharing through Redis costs."""
 import contextlib
 import os
+import queue
 import selectors
 import socket
 import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from load import Load, fetches, row, table
 from servers import LOAD_CORE, PROXY_CORE, Server, beside_load, call, several
@@ -243,4 +245,95 @@ def writes(servers, origin):
     return f'{rate:.0f} a second; {sizes[0]} at 30 s, {sizes[1]} at 60 s; {fetches(origin) - before - 1} of 5,000 other entries lost'
 
 
-PARTS = [herds, cap, sharing, purges]
+class Line:
+    """A relay to Redis with a delay each way, and a rate that its connections share."""
+
+    def __init__(self, redis, delay, megabits):
+        self.redis, self.delay, self.megabits, self.busy_until = redis, delay, megabits, [0, 0]
+        self.listener = socket.create_server(('127.0.0.1', 0))
+        self.port = self.listener.getsockname()[1]
+        self.lock = threading.Lock()
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        while True:
+            ends = [self.listener.accept()[0], socket.create_connection(('127.0.0.1', self.redis.port))]
+            for direction, (source, sink) in enumerate([ends, ends[::-1]]):
+                sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                packets = queue.SimpleQueue()
+                threading.Thread(target=self.take, args=[source, packets, direction], daemon=True).start()
+                threading.Thread(target=self.deliver, args=[sink, packets], daemon=True).start()
+
+    def take(self, source, packets, direction):
+        with contextlib.suppress(OSError):
+            while packet := source.recv(65536):
+                with self.lock:
+                    sent = max(self.busy_until[direction], time.monotonic()) + len(packet) * 8e-6 / self.megabits
+                    self.busy_until[direction] = sent
+                packets.put((sent + self.delay, packet))
+                time.sleep(max(0, sent - time.monotonic() - 0.002))
+        packets.put(None)
+
+    def deliver(self, sink, packets):
+        with contextlib.suppress(OSError):
+            for due, packet in iter(packets.get, None):
+                time.sleep(max(0, due - time.monotonic()))
+                sink.sendall(packet)
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+def large_herd(origin, count, size, line):
+    """Fetches, lines about a lost Redis, ms until all have the body, and the worst ms of other misses."""
+    with Server('Redis', cores=ANY_CORE) as redis, several(
+            ['corral'] * count, origin, redis=Line(redis, *line) if line else redis, cores=ANY_CORE) as servers:
+        while not all(server.metric('redis_up') for server in servers):
+            time.sleep(0.05)
+        before, others = fetches(origin), []
+        with ThreadPoolExecutor(count) as pool:
+            began = time.monotonic()
+            herd = [pool.submit(call, server.port, f'/c/{size}/herd') for server in servers]
+            while not all(future.done() for future in herd):
+                others.append(timed(call, servers[len(others) % count].port, f'/c/1024/{len(others)}'))
+                time.sleep(0.01)
+            took = time.monotonic() - began
+        assert all(len(future.result().body) == size for future in herd)
+        lost = sum((server.folder / 'output').read_text().count('is lost') for server in servers)
+        return fetches(origin) - before - len(others), lost, round(took * 1000), max(others, default=0.0)
+
+
+def large_entries():
+    table('One large entry', 'Fetches', 'Redis called lost', 'ms until all have it', 'Worst ms of other misses meanwhile')
+    with beside_load('Floor') as origin:
+        for count, megabytes, where, line in [
+                (8, 15, 'on loopback', None), (16, 15, 'on loopback', None),
+                (8, 15, '20 ms away at 1 Gbit', (0.02, 1000)), (16, 15, '20 ms away at 1 Gbit', (0.02, 1000)),
+                (2, 8, 'at 100 Mbit', (0, 100))]:
+            row(f'{count} instances, {megabytes} MB, Redis {where}', *large_herd(origin, count, megabytes << 20, line))
+
+
+def large_misses():
+    table('Misses with Redis, `memory = 256MB`', 'Most MB resident')
+    for megabytes in [1, 8]:
+        with beside_load('Floor') as origin, beside_load('Redis') as redis, \
+                Server('corral', origin, redis=redis, memory_mb=256) as corral, ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda i: call(corral.port, f'/c/{megabytes << 20}/{i}').status, range(768 // megabytes)))
+            status = Path(f'/proc/{corral.pids()[0]}/status').read_text()
+            row(f'{megabytes} MB each, 16 clients', int(status.split('VmHWM:')[1].split()[0]) >> 10)
+
+
+def written_url():
+    table('Four instances, 4 writes a second, 500 ms origin', 'ms for a read: median, worst')
+    origin = SlowOrigin()
+    target = '/0.5/200/max-age=60/hot'
+    with fleet('corral', origin) as servers, ThreadPoolExecutor(200) as pool:
+        reads = []
+        for tick in range(200):
+            if tick % 10 == 0:
+                pool.submit(call, servers[0].port, target, 'DELETE')
+            reads.append(pool.submit(timed, call, servers[tick % 4].port, target))
+            time.sleep(0.025)
+        times = [read.result() for read in reads]
+    row('40 reads a second', f'{statistics.median(times):.0f}, {max(times):.0f}')
+
+
+PARTS = [herds, cap, sharing, purges, large_entries, large_misses, written_url]

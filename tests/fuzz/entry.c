@@ -1,24 +1,28 @@
-/* An entry's value in Redis, with its checksum put right so that the fuzzer gets past it. */
+/* A value in Redis, as each kind of reply to a look. Its checksum is put right, so that the fuzzer
+ * gets past it. */
 #include "fuzz/common.h"
 
-#include "fleet/lease_state.h"
-#include "persist/record.h"
+#include "fleet/lease_script.h"
+#include "policy/lookup.h"
 
 enum { RECORD_START = 96 };
 
-void fuzz(Text input) {
+static redisReply string_reply(Text text) {
+    return (redisReply){.type = REDIS_REPLY_STRING, .str = (char *)text.at, .len = text.size};
+}
+
+static void look(Text result, Text value, Text apart) {
     static Cache *cache;
     if (!cache)
         cache = cache_new(1 << 20);
-    Buffer value = {0};
-    buffer_add(&value, input);
-    buffer_add_binary(&value, record_checksum(text_after(input, RECORD_START)), 4);
-    redisReply left = {.type = REDIS_REPLY_INTEGER};
-    redisReply text = {.type = REDIS_REPLY_STRING, .str = value.at, .len = value.size};
-    redisReply reply = {
-        .type = REDIS_REPLY_ARRAY, .elements = 3, .element = (redisReply *[]){&left, &left, &text}};
-    lease_read_marker(&reply);
-    Answer answer = lease_read_entry(&(Lease){.order.url = TEXT("/a")}, &reply);
+    redisReply items[] = {string_reply(result),
+                          {.type = REDIS_REPLY_INTEGER},
+                          string_reply(value),
+                          string_reply(apart)};
+    redisReply reply = {.type = REDIS_REPLY_ARRAY,
+                        .elements = COUNT(items),
+                        .element = (redisReply *[]){items, items + 1, items + 2, items + 3}};
+    Answer answer = claim_read_look(&(Claim){.order.url = TEXT("/a")}, &reply).answer;
     if (answer.entry) {
         ledger_admit_shared(cache->ledger, answer.entry, answer.position);
         cache_entry_suits(answer.entry, fuzz_ask());
@@ -26,5 +30,15 @@ void fuzz(Text input) {
         assert(block_is_valid(entry_block(answer.entry)));
     }
     entry_release(answer.entry);
+}
+
+void fuzz(Text input) {
+    Buffer value = {0};
+    buffer_add(&value, input);
+    buffer_add_binary(&value, record_checksum(text_after(input, RECORD_START)), 4);
+    look(TEXT("note"), buffer_text(&value), TEXT(""));
+    look(TEXT("busy"), buffer_text(&value), TEXT(""));
+    look(TEXT("entry"), buffer_text(&value), TEXT(""));
+    look(TEXT("handover"), buffer_text(&value), TEXT("list"));
     buffer_free(&value);
 }

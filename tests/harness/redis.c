@@ -3,9 +3,7 @@
 #include "harness/instance.h"
 
 #include <hiredis/hiredis.h>
-#include <poll.h>
 #include <signal.h>
-#include <sys/socket.h>
 
 /* NOLINTNEXTLINE(misc-no-recursion): replies nest, and only as deep as our own Redis makes them */
 static void add_reply(Buffer *out, const redisReply *reply) {
@@ -72,53 +70,4 @@ RedisServer *redis_start(const char *conf) {
 
 void redis_kill(RedisServer *server) {
     reap(server->pid, SIGKILL);
-}
-
-typedef struct {
-    Relay *relay;
-    int fd;
-} Passage;
-
-static bool pass_on(Wire *from, Wire *to, bool is_lost) {
-    Text bytes = wire_take(from, SIZE_MAX);
-    return bytes.size && (is_lost || wire_write(to, bytes));
-}
-
-static void *run_passage(void *context) {
-    Passage passage = *(Passage *)context;
-    free(context);
-    Wire *near = wire_of(passage.fd);
-    Wire *far = wire_try(passage.relay->target);
-    /* A connection that has lost bytes stays silent. */
-    for (bool is_lost = false; far;) {
-        struct pollfd ends[] = {{near->fd, POLLIN}, {far->fd, POLLIN}};
-        is_lost |= poll(ends, 2, 10) > 0 && passage.relay->state == LINK_SILENT;
-        if (passage.relay->state == LINK_CUT || (ends[0].revents && !pass_on(near, far, is_lost)) ||
-            (ends[1].revents && !pass_on(far, near, is_lost)))
-            break;
-    }
-    wire_close(near);
-    if (far)
-        wire_close(far);
-    scratch_reset();
-    return NULL;
-}
-
-static void *run_relay(void *context) {
-    Relay *relay = context;
-    for (Passage *passage; (passage = malloc(sizeof *passage));) {
-        *passage = (Passage){relay, accept4(relay->listener, NULL, NULL, SOCK_CLOEXEC)};
-        in_background(run_passage, passage);
-    }
-    return NULL;
-}
-
-Relay *relay_start(const RedisServer *server) {
-    Relay *relay = scratch(sizeof *relay);
-    relay->port = reserve_port();
-    relay->target = server->port;
-    relay->listener = listen_on(relay->port);
-    relay->url = format("redis://127.0.0.1:%d", relay->port);
-    in_background(run_relay, relay);
-    return relay;
 }

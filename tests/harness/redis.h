@@ -4,6 +4,8 @@
 
 #include "harness/support.h"
 
+#include <stdatomic.h>
+
 typedef struct {
     pid_t pid;
     int port;
@@ -30,6 +32,14 @@ typedef struct {
     int port, target, listener;
     _Atomic LinkState state;
     const char *url;
+    /* Set these before anything connects. All connections share the rate fairly, in each direction.
+     */
+    Time delay; /* each way */
+    int64_t megabits;
+    /* If not 0, a connection stands still once it has carried this many bytes one way. */
+    _Atomic int64_t stalls_after;
+    atomic_int stalled;
+    _Atomic Time busy_until[2];
 } Relay;
 
 Relay *relay_start(const RedisServer *server);

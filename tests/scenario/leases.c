@@ -1,0 +1,138 @@
+/* Leases through their own interface, with a real Redis. Each stands for one instance. */
+#include "test.h"
+
+#include "fleet/lease.h"
+#include "harness/redis.h"
+
+static RedisServer *redis;
+static Fleet *fleet;
+static Cache *cache;
+static const Key key = {1, 2};
+
+static void start(void) {
+    static RedisConfig config;
+    static Text seed;
+    redis = redis_start("");
+    seed = text_of(format("127.0.0.1:%d", redis->port));
+    config = (RedisConfig){.prefix = TEXT("corral"),
+                           .timeout = 10 * SECOND,
+                           .lease = MINUTE,
+                           .seeds = {.items = &seed, .count = 1}};
+    cache = cache_new(64 << 20);
+    REQUIRE(freopen("log", "w", stderr), "cannot open a log");
+    fleet = fleet_start(&config, cache, TEXT("test"), &(Buffer){0});
+    AWAIT(fleet_is_sharing(fleet));
+}
+
+static Lease *ask(uint64_t since) {
+    LeaseOrder order = {.key = key, .primary_key = key, .url = TEXT("/a"), .since = since};
+    return lease_start(fleet, &order, NULL);
+}
+
+static Answer expect(Lease *lease, AnswerKind kind) {
+    Answer answer;
+    AWAIT((answer = lease_take_answer(lease)).kind);
+    ck_assert_int_eq(answer.kind, kind);
+    return answer;
+}
+
+static Lease *take(void) {
+    Lease *lease = ask(0);
+    expect(lease, ANSWER_LEASE);
+    return lease;
+}
+
+static Lease *wait_since(uint64_t since) {
+    Lease *lease = ask(since);
+    AWAIT(lease_has_waited(lease));
+    return lease;
+}
+
+/* A purge, and a newer fetch that takes the lease because of it, with no waiter looking between. */
+static void overtake(void) {
+    AWAIT(*redis_say(redis, "PUBSUB CHANNELS *lease*"));
+    redis_say(redis, "EVAL %s 0",
+              "local new = string.format('%016x', redis.call('INCR', 'purges')) "
+              "redis.call('SET', redis.call('KEYS', '*:generation')[1], new, 'KEEPTTL') "
+              "redis.call('SET', redis.call('KEYS', '*:lease:*')[1], "
+              "string.rep(new, 3) .. string.rep('0', 16), 'KEEPTTL')");
+}
+
+/* Gives the id of an entry whose fetch began at `number`. */
+static uint64_t settle(Lease *lease, uint64_t number, size_t size, bool is_purged,
+                       AnswerKind outcome) {
+    Entry *entry = entry_new((Text[PART_COUNT]){0});
+    uint64_t id = entry->id;
+    entry->node.key = key;
+    entry->status = 200;
+    entry->born = clock_now();
+    entry->expires = entry->born + HOUR;
+    entry->body = blob_of(text_of(repeated("x", size)));
+    Position position = {ledger_position(cache->ledger).epoch, number};
+    lease_settle(lease,
+                 &(Settlement){.entry = entry, .position = position, .is_purged = is_purged});
+    entry_release(entry);
+    expect(lease, outcome);
+    lease_release(lease);
+    return id;
+}
+
+static void expect_handover(Lease *lease, uint64_t id, uint64_t number, size_t size) {
+    Answer answer = expect(lease, ANSWER_ENTRY);
+    ck_assert(answer.is_handed_over);
+    ck_assert_uint_eq(answer.entry->id, id);
+    ck_assert_uint_eq(answer.position.number, number);
+    ck_assert_uint_eq(answer.entry->body->size, size);
+    ck_assert_int_lt(clock_now() - answer.entry->born, MINUTE);
+    ck_assert_str_eq(redis_say(redis, "KEYS *:entry:*"), "");
+    entry_release(answer.entry);
+}
+
+static void stop(Lease *lease) {
+    lease_release(lease);
+    fleet_stop(fleet);
+}
+
+TEST_EACH(a_purged_entry_goes_to_those_who_waited, 6) {
+    size_t size = which % 2 ? 1 << 20 : 10;
+    bool is_overtaken = which / 2 > 0;
+    bool knows_of_purge = which / 2 < 2;
+    start();
+    Lease *holder = take();
+    Lease *waiter = wait_since(7);
+    if (is_overtaken)
+        overtake();
+    uint64_t id =
+        settle(holder, 7, size, knows_of_purge, is_overtaken ? ANSWER_LOST : ANSWER_SETTLED);
+    expect_handover(waiter, id, 7, size);
+    stop(waiter);
+}
+
+TEST(a_purged_entry_is_of_no_use_if_it_began_before_the_wait) {
+    start();
+    Lease *holder = take();
+    Lease *waiter = wait_since(8);
+    settle(holder, 7, 10, true, ANSWER_SETTLED);
+    expect(waiter, ANSWER_LEASE);
+    stop(waiter);
+}
+
+TEST(a_purged_entry_is_kept_from_those_who_come_later) {
+    start();
+    settle(take(), 7, 10, true, ANSWER_SETTLED);
+    Lease *holder = take();
+    Lease *waiter = wait_since(0);
+    lease_release(holder);
+    expect(waiter, ANSWER_LEASE);
+    stop(waiter);
+}
+
+TEST(a_handover_can_be_looked_past) {
+    start();
+    Lease *holder = take();
+    Lease *waiter = wait_since(0);
+    expect_handover(waiter, settle(holder, 7, 10, true, ANSWER_SETTLED), 7, 10);
+    lease_look_past_entry(waiter);
+    expect(waiter, ANSWER_LEASE);
+    stop(waiter);
+}
