@@ -29,6 +29,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} finds upstream {{ $labels.upstream }} down"
 
+      - alert: CorralOriginFailing
+        expr: >
+          sum without (result) (rate(corral_upstream_requests_total{result=~"5xx|error"}[2m]))
+          / sum without (result) (rate(corral_upstream_requests_total[2m])) > 0.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} finds most requests to upstream {{ $labels.upstream }} failing"
+
       - alert: CorralReloadRefused
         expr: corral_reload_failed == 1
         labels: {severity: warning}

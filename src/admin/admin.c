@@ -8,8 +8,15 @@
 
 enum { CONNECTIONS_MAX = 128, BODY_SIZE_MAX = 4 << 20 };
 
-static const unsigned char page[] = {
+/* The page is one answer, so that a listener that wants a token needs no public paths for it. */
+static const unsigned char markup[] = {
 #include "admin/status.html.bytes"
+};
+static const unsigned char style[] = {
+#include "admin/status.css.bytes"
+};
+static const unsigned char script[] = {
+#include "admin/status.js.bytes"
 };
 
 static void send_text(AdminCall *call, int status, const char *type, Text text) {
@@ -17,7 +24,11 @@ static void send_text(AdminCall *call, int status, const char *type, Text text) 
 }
 
 static void send_page(AdminCall *call, int status) {
-    send_text(call, status, "text/html; charset=utf-8", (Text){(const char *)page, sizeof page});
+    Buffer page = {0};
+    buffer_format(&page, "%.*s<style>\n%.*s</style>\n<script>\n%.*s</script>\n", (int)sizeof markup,
+                  markup, (int)sizeof style, style, (int)sizeof script, script);
+    call_send(call, status, "text/html; charset=utf-8", &page);
+    buffer_free(&page);
 }
 
 static void answer_page(AdminCall *call) {
@@ -57,6 +68,9 @@ static const Resource resources[] = {
     {"/explain", "GET POST", answer_explain},
     {"/warm", "GET POST", answer_warm},
     {"/purge", "POST", answer_purge},
+    {"/advice", "GET POST", answer_advice},
+    {"/list", "POST", answer_list},
+    {"/tail", "POST", answer_tail},
 };
 
 static const Resource *find_resource(Text path) {
@@ -206,6 +220,7 @@ void admin_start(Admin *admin, Loop *loop) {
 
 void admin_configure(Admin *admin, const Config *config) {
     admin->config = config;
+    advisor_finish(admin->proxy->observatory->advisor, "the conf was reloaded");
     /* Strangers must not be able to use up the operator's connections. */
     server_configure(&admin->loopback, &config->server, NULL, 2 * (size_t)CONNECTIONS_MAX);
     server_configure(&admin->exposed, &config->server, NULL, CONNECTIONS_MAX);

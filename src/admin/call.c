@@ -1,6 +1,7 @@
 #include "admin/call.h"
 
 #include "http/date.h"
+#include "http/tags.h"
 
 #include <stdlib.h>
 
@@ -8,7 +9,7 @@
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; " \
     "connect-src 'self'; form-action 'none'; frame-ancestors 'none'"
 
-static void respond(Stream *stream, int status, const char *type, Text body) {
+static void respond(Stream *stream, int status, const char *type, Text body, bool is_whole) {
     BUFFER_ON_STACK(block, 1024);
     block_add(&block, TEXT("Content-Type"), text_of(type));
     block_add_date(&block, clock_wall());
@@ -18,22 +19,31 @@ static void respond(Stream *stream, int status, const char *type, Text body) {
         buffer_add(&block, TEXT("WWW-Authenticate: Bearer\r\n"));
     stream_respond(stream, &(Response){.status = status,
                                        .block = buffer_text(&block),
-                                       .length = (int64_t)body.size,
+                                       .length = is_whole ? (int64_t)body.size : LENGTH_UNKNOWN,
                                        .body.text = body,
-                                       .is_whole = true});
+                                       .is_whole = is_whole});
     buffer_free(&block);
 }
 
 void call_send(AdminCall *call, int status, const char *type, const Buffer *body) {
     if (call->stream && body->failed)
-        respond(call->stream, 503, "text/plain", TEXT("out of memory\n"));
+        respond(call->stream, 503, "text/plain", TEXT("out of memory\n"), true);
     else if (call->stream)
-        respond(call->stream, status, type, buffer_text(body));
+        respond(call->stream, status, type, buffer_text(body), true);
     buffer_free(&call->query);
     buffer_free(&call->body);
     buffer_free(&call->purges);
+    cache_request_release(call->request);
     json_decref(call->json);
     free(call);
+}
+
+Stream *call_start_stream(AdminCall *call, const char *type) {
+    Stream *stream = call->stream;
+    respond(stream, 200, type, TEXT(""), false);
+    call->stream = NULL;
+    call_send(call, 0, NULL, NULL);
+    return stream;
 }
 
 static int add_dumped(const char *bytes, size_t size, void *buffer) {
@@ -59,6 +69,37 @@ void call_refuse(AdminCall *call, int status, const char *format, ...) {
     va_end(arguments);
     call_send_json(call, status, json_pack("{s:o}", "error", json_of_text(buffer_text(&cause))));
     buffer_free(&cause);
+}
+
+bool call_has_only_strings(AdminCall *call, const char *names) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(call->json, name, value) {
+        if (text_like_any(text_of(name), names) && json_is_string(value))
+            continue;
+        call_refuse(call, 400, "\"%.40s\" must be a string, and one of these: %s", name, names);
+        return false;
+    }
+    return true;
+}
+
+Text call_text(const AdminCall *call, const char *member) {
+    return json_text(json_object_get(call->json, member));
+}
+
+static void append_tag(Text tag, void *tags) {
+    json_array_append_new(tags, json_of_text(tag));
+}
+
+json_t *tags_json(const Entry *entry) {
+    json_t *tags = json_array();
+    tags_in_block(entry_block(entry), append_tag, tags);
+    return tags;
+}
+
+json_t *seconds_json(Time time) {
+    Time milliseconds = time / MILLISECOND;
+    return json_real((double)milliseconds / 1000);
 }
 
 Text json_text(const json_t *string) {

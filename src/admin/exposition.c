@@ -1,6 +1,7 @@
 /* /metrics, in Prometheus's text format. */
 #include "admin/call.h"
 
+#include "admin/rates.h"
 #include "base/version.h"
 #include "observe/counters.h"
 #include "proxy/states.h"
@@ -16,12 +17,12 @@ static void add_heading(Page *page, const MetricInfo *info) {
                   info->type);
 }
 
-/* `values` has one for each of the metric's labels. */
-static void add_sample(Page *page, Metric metric, const char *const *values, int64_t number) {
+/* A metric has at most two labels, and `values` has two. */
+static void add_name(Page *page, Metric metric, const char *const *values) {
     Buffer *out = &page->out;
     Text labels = text_of(metric_info[metric].labels);
     buffer_add(out, text_of(metric_info[metric].name));
-    for (size_t i = 0; labels.size; i++) {
+    for (size_t i = 0; labels.size && i < 2; i++) {
         Text label = text_trim(text_cut(&labels, ','));
         buffer_format(out, "%c%.*s=\"", i ? ',' : '{', TEXT_ARGS(label));
         for (const char *c = values[i]; *c; c++) {
@@ -31,19 +32,30 @@ static void add_sample(Page *page, Metric metric, const char *const *values, int
         }
         buffer_add(out, labels.size ? TEXT("\"") : TEXT("\"}"));
     }
-    buffer_format(out, " %lld\n", (long long)number);
 }
 
-/* Each route's hits are there from the start, and its other outcomes once they have happened. */
-static void add_requests(Page *page) {
-    for (size_t i = 0; i < page->config->route_count; i++) {
-        const Route *route = page->config->routes[i];
-        for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-            int64_t count = counters_outcome(page->proxy->observatory->counters, route, outcome);
-            if (count || outcome == OUTCOME_HIT || page->config->route_count <= 100)
-                add_sample(page, METRIC_REQUESTS,
-                           (const char *[]){route->section.name.at, outcome_names[outcome]}, count);
-        }
+static void add_sample(Page *page, Metric metric, const char *const *values, int64_t number) {
+    add_name(page, metric, values);
+    buffer_format(&page->out, " %lld\n", (long long)number);
+}
+
+/* Zeroes are printed where that keeps the page small: every outcome of a few routes, each route's
+ * hits, and every reason of one route. */
+static void add_route(Page *page, Metric metric, const Route *route) {
+    const char *name = route->section.name.at;
+    Totals totals = {0};
+    counters_sum(page->proxy->observatory->counters, route, &totals);
+    for (Outcome outcome = 0; metric == METRIC_REQUESTS && outcome < OUTCOME_COUNT; outcome++)
+        if (totals.outcomes[outcome] || outcome == OUTCOME_HIT || page->config->route_count <= 100)
+            add_sample(page, metric, (const char *[]){name, outcome_names[outcome]},
+                       totals.outcomes[outcome]);
+    for (Reason reason = 1; metric == METRIC_NOT_STORED && reason < REASON_COUNT; reason++)
+        if (totals.reasons[reason] || route == page->config->defaults)
+            add_sample(page, metric, (const char *[]){reason_info[reason].name, name},
+                       totals.reasons[reason]);
+    if (metric == METRIC_SAVED) {
+        add_name(page, metric, (const char *[]){name, ""});
+        buffer_format(&page->out, " %.6f\n", time_in_seconds(totals.saved));
     }
 }
 
@@ -68,21 +80,28 @@ static void add_upstream(Page *page, Metric metric, const UpstreamConfig *config
                                                    : health.is_breaker_open);
 }
 
+static void add_rate_limit(const RateFigures *rate, void *page) {
+    add_sample(page, METRIC_RATE_LIMIT, (const char *[]){rate->limit, rate->window}, rate->count);
+}
+
+static void add_rate_remaining(const RateFigures *rate, void *page) {
+    add_sample(page, METRIC_RATE_REMAINING, (const char *[]){rate->limit, rate->window},
+               rate->remaining);
+}
+
 static void add_metric(Page *page, Metric metric) {
     const char *values[] = {"", ""};
     add_heading(page, &metric_info[metric]);
-    if (metric == METRIC_REQUESTS) {
-        add_requests(page);
-    } else if (metric == METRIC_NOT_STORED) {
-        for (Reason reason = REASON_NONE + 1; reason < REASON_COUNT; reason++) {
-            values[0] = reason_info[reason].name;
-            add_sample(page, metric, values,
-                       counters_reason(page->proxy->observatory->counters, reason));
-        }
+    if (strstr(metric_info[metric].labels, "route")) {
+        for (size_t i = 0; i < page->config->route_count; i++)
+            add_route(page, metric, page->config->routes[i]);
+    } else if (metric == METRIC_RATE_LIMIT || metric == METRIC_RATE_REMAINING) {
+        rates_visit(page->config, metric == METRIC_RATE_LIMIT ? add_rate_limit : add_rate_remaining,
+                    page);
     } else if (metric == METRIC_BUILD) {
         values[0] = CORRAL_VERSION;
         add_sample(page, metric, values, 1);
-    } else if (*metric_info[metric].labels) {
+    } else if (strstr(metric_info[metric].labels, "upstream")) {
         for (size_t i = 0; i < page->config->upstream_count; i++)
             add_upstream(page, metric, page->config->upstreams[i]);
     } else {

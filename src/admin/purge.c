@@ -4,12 +4,36 @@
 #include "cache/invalidation.h"
 #include "fleet/submit.h"
 
+#include <inttypes.h>
+
 enum { NAMES_MAX = 10000 };
 
 static bool add_tag(Buffer *list, const Config *config, Text tag, bool is_soft) {
     tag = text_trim(tag);
     purge_add(list, purge_of(PURGE_TAG, tag, is_soft));
     return tag.size && !text_has_control(tag);
+}
+
+json_t *purge_id_json(Purge purge) {
+    return json_sprintf("%016" PRIx64 "%04" PRIx16 "%08" PRIx32, purge.name, purge.detail,
+                        purge.hint);
+}
+
+static uint64_t take_hex(Text *rest, size_t digits) {
+    char copy[17] = {0};
+    memcpy(copy, rest->at, digits);
+    *rest = text_after(*rest, digits);
+    return strtoull(copy, NULL, 16);
+}
+
+static bool add_id(Buffer *list, const Config *config, Text id, bool is_soft) {
+    if (id.size != 28 || strspn(id.at, "0123456789abcdef") != id.size)
+        return false;
+    Purge purge = {PURGE_URL, is_soft ? PURGE_SOFT : PURGE_HARD, take_hex(&id, 16)};
+    purge.detail = (uint16_t)take_hex(&id, 4);
+    purge.hint = (uint32_t)take_hex(&id, 8);
+    purge_add(list, purge);
+    return true;
 }
 
 static const struct {
@@ -19,6 +43,7 @@ static const struct {
     {"urls", "a path such as /a?b=1, or a whole URL", invalidation_add_url},
     {"tags", "a tag", add_tag},
     {"prefixes", "the start of a path, such as /a/, or of a whole URL", invalidation_add_prefix},
+    {"ids", "an id from /status or /list", add_id},
 };
 
 static bool check_members(json_t *body, Buffer *fault) {
@@ -32,7 +57,7 @@ static bool check_members(json_t *body, Buffer *fault) {
             is_list |= strcmp(name, kinds[i].name) == 0;
         if (!is_switch && !is_list)
             buffer_format(fault,
-                          "unknown member \"%.40s\"; there are urls, tags, prefixes, all "
+                          "unknown member \"%.40s\"; there are urls, tags, prefixes, ids, all "
                           "and soft",
                           name);
         else if (is_switch ? !json_is_boolean(value) : !json_is_array(value))

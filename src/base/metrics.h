@@ -14,8 +14,8 @@
 #define METRICS(X) \
     X(REQUESTS, "requests_total", "counter", "route, outcome", \
       "Client requests, by route and cache outcome.") \
-    X(NOT_STORED, "not_stored_total", "counter", "reason", \
-      "Client requests whose response was not stored, by reason.") \
+    X(NOT_STORED, "not_stored_total", "counter", "reason, route", \
+      "Client requests whose response was not stored, by reason and route.") \
     X(SAVED, "origin_seconds_saved_total", "counter", "route", \
       "Origin time that answers from the cache have saved.") \
     X(COALESCED_LOCALLY, "coalesced_local_total", "counter", "", \

@@ -65,7 +65,3 @@ void cache_request_release(CacheRequest *request);
 /* The name that purges know it by: the normal path and query, after the host on routes where the
  * host matters. Entries keep it, so a credential in the query is replaced by its hash. */
 void cache_request_add_url(const CacheRequest *request, Buffer *out);
-
-static inline bool config_trusts(const Config *config, Ip peer) {
-    return server_trusts(&config->server, peer);
-}

@@ -2,8 +2,21 @@
 
 #include <curl/curl.h>
 
-static size_t collect(char *bytes, size_t one, size_t size, void *out) {
-    buffer_add(out, (Text){bytes, size});
+typedef struct {
+    const Call *call;
+    CURL *handle;
+    Buffer *out;
+} Reception;
+
+static size_t collect(char *bytes, size_t one, size_t size, void *context) {
+    const Reception *reception = context;
+    long status = 0;
+    buffer_add(reception->out, (Text){bytes, size});
+    curl_easy_getinfo(reception->handle, CURLINFO_RESPONSE_CODE, &status);
+    Text rest = buffer_text(reception->out);
+    while (reception->call->on_line && status == 200 && text_has(rest, '\n'))
+        reception->call->on_line(text_cut(&rest, '\n'));
+    buffer_drop(reception->out, reception->out->size - rest.size);
     return size;
 }
 
@@ -37,6 +50,7 @@ int call_make(const Call *call, Buffer *out) {
     if (!handle)
         return 0;
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
+    Reception reception = {call, handle, out};
     Buffer token = {0};
     buffer_add(&token, call->token);
     set_address(handle, call);
@@ -45,14 +59,16 @@ int call_make(const Call *call, Buffer *out) {
         curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, buffer_string(&token));
     }
     curl_easy_setopt(handle, CURLOPT_PROXY, "");
-    curl_easy_setopt(handle, CURLOPT_TIMEOUT, 30L);
+    curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT, 30L);
+    curl_easy_setopt(handle, CURLOPT_TIMEOUT, call->on_line ? 0L : 30L);
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
-    curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call->json);
+    if (call->json)
+        curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call->json);
     curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, collect);
-    curl_easy_setopt(handle, CURLOPT_WRITEDATA, out);
+    curl_easy_setopt(handle, CURLOPT_WRITEDATA, &reception);
     CURLcode result = curl_easy_perform(handle);
     long status = 0;
-    if (result == CURLE_OK)
+    if (result == CURLE_OK || (call->on_line && result == CURLE_PARTIAL_FILE))
         curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
     else
         buffer_add(out, text_of(curl_easy_strerror(result)));

@@ -1,4 +1,6 @@
-/* `corral purge` and `corral explain`, which call a running instance's admin listener. */
+/* The commands that call a running instance's admin listener: purge, explain, list, tail and
+ * advise.
+ */
 #pragma once
 
 /* `arguments[0]` is the command's name. Returns the exit status. */

@@ -1,6 +1,5 @@
 #include "observe/counters.h"
 
-#include "base/list.h"
 #include "base/table.h"
 #include "base/thread.h"
 
@@ -9,16 +8,15 @@
 
 typedef struct RouteCounters {
     TableNode node;
-    List link;
     struct {
         alignas(CACHE_LINE) Counter outcomes[OUTCOME_COUNT];
+        Counter saved;
         Counter reasons[REASON_COUNT];
     } workers[];
 } RouteCounters;
 
 struct Counters {
     Table table;
-    List routes;
     size_t worker_count;
 };
 
@@ -28,7 +26,6 @@ Counters *counters_new(size_t worker_count) {
         free(counters);
         return NULL;
     }
-    list_init(&counters->routes);
     counters->worker_count = worker_count;
     return counters;
 }
@@ -44,7 +41,6 @@ static RouteCounters *find_or_add(Counters *counters, Key name) {
     memset(route, 0, size);
     route->node.key = name;
     table_add(&counters->table, &route->node);
-    list_append(&counters->routes, &route->link);
     return route;
 }
 
@@ -60,21 +56,17 @@ bool counters_attach(Counters *counters, Config *config) {
 void counters_add(size_t worker, const Observation *observation) {
     RouteCounters *route = observation->request->route->counters;
     counter_add(&route->workers[worker].outcomes[observation->report.outcome], 1);
+    counter_add(&route->workers[worker].saved, observation->saved);
     if (observation->report.reason)
         counter_add(&route->workers[worker].reasons[observation->report.reason], 1);
 }
 
-int64_t counters_outcome(const Counters *counters, const Route *route, Outcome outcome) {
-    int64_t total = 0;
-    for (size_t i = 0; i < counters->worker_count; i++)
-        total += route->counters->workers[i].outcomes[outcome];
-    return total;
-}
-
-int64_t counters_reason(const Counters *counters, Reason reason) {
-    int64_t total = 0;
-    LIST_EACH (link, &counters->routes)
-        for (size_t i = 0; i < counters->worker_count; i++)
-            total += OWNER_OF(link, RouteCounters, link)->workers[i].reasons[reason];
-    return total;
+void counters_sum(const Counters *counters, const Route *route, Totals *totals) {
+    for (size_t i = 0; i < counters->worker_count; i++) {
+        for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+            totals->outcomes[outcome] += route->counters->workers[i].outcomes[outcome];
+        for (Reason reason = 0; reason < REASON_COUNT; reason++)
+            totals->reasons[reason] += route->counters->workers[i].reasons[reason];
+        totals->saved += route->counters->workers[i].saved;
+    }
 }

@@ -10,5 +10,11 @@ typedef struct Counters Counters;
 Counters *counters_new(size_t worker_count);
 bool counters_attach(Counters *counters, Config *config);
 void counters_add(size_t worker, const Observation *observation);
-int64_t counters_outcome(const Counters *counters, const Route *route, Outcome outcome);
-int64_t counters_reason(const Counters *counters, Reason reason);
+
+typedef struct {
+    int64_t outcomes[OUTCOME_COUNT], reasons[REASON_COUNT];
+    Time saved;
+} Totals;
+
+/* Adds the route's counts to `totals`. */
+void counters_sum(const Counters *counters, const Route *route, Totals *totals);

@@ -41,7 +41,7 @@ static Ip client_address(const CacheRequest *request) {
             int port;
             if (!ip_parse(item, &ip) && !(host_split(item, &host, &port) && ip_parse(host, &ip)))
                 continue;
-            if (!has_found || !config_trusts(request->route->config, ip))
+            if (!has_found || !server_trusts(&request->route->config->server, ip))
                 client = ip;
             has_found = true;
         }
@@ -162,9 +162,14 @@ static void add_combined(Buffer *out, Observation *observation) {
     buffer_add_char(out, '\n');
 }
 
-void log_line_add(Buffer *out, Observation *observation, Time now) {
-    if (observation->request->route->config->server.access_log_format == LOG_JSON)
+bool log_line_add(Buffer *out, LogFormat format, Observation *observation, Time now) {
+    size_t before = out->size;
+    if (format == LOG_JSON)
         add_json(out, observation, now);
     else
         add_combined(out, observation);
+    if (out->failed)
+        out->size = before;
+    out->failed = false;
+    return out->size > before;
 }

@@ -3,4 +3,5 @@
 
 #include "observe/observation.h"
 
-void log_line_add(Buffer *out, Observation *observation, Time now);
+/* False, with nothing added, without memory. */
+bool log_line_add(Buffer *out, LogFormat format, Observation *observation, Time now);

@@ -21,12 +21,13 @@ Observatory *observatory_new(size_t worker_count) {
     Observatory *observatory = malloc(sizeof *observatory);
     if (!observatory)
         return NULL;
-    *observatory =
-        (Observatory){access_log_new(), ranking_new(), ranking_new(), counters_new(worker_count)};
-    return observatory->access_log && observatory->hottest && observatory->slowest &&
-                   observatory->counters
-               ? observatory
-               : NULL;
+    *observatory = (Observatory){access_log_new(),           ranking_new(), ranking_new(),
+                                 counters_new(worker_count), advisor_new(), tail_new(worker_count)};
+    if (observatory->access_log && observatory->hottest && observatory->slowest &&
+        observatory->counters && observatory->advisor && observatory->tail)
+        return observatory;
+    free(observatory);
+    return NULL;
 }
 
 bool observatory_attach(Observatory *observatory, Config *config) {
@@ -53,7 +54,7 @@ Observer *observer_new(Observatory *observatory, Loop *loop, size_t index) {
 
 /* About one request a millisecond is drawn and weighed by its odds, so the cost does not grow with
  * load. Taking the first of each millisecond would favour whatever leads a burst. */
-static void sample(Observer *observer, const CacheRequest *request, Time now) {
+static void rank(Observer *observer, const CacheRequest *request, Time now) {
     Time since = now - observer->sampled_at;
     uint64_t odds = since > 10 * MILLISECOND ? 0 : observer->sample_odds;
     if ((random_number() & odds) || request->http.fault)
@@ -66,11 +67,8 @@ static void sample(Observer *observer, const CacheRequest *request, Time now) {
 static void gather_line(Observer *observer, Observation *observation, Time now) {
     Buffer *lines = &observer->log_lines;
     size_t before = lines->size;
-    log_line_add(lines, observation, now);
-    if (lines->failed) {
-        lines->size = before;
-        lines->failed = false;
-    }
+    log_line_add(lines, (LogFormat)observation->request->route->config->server.access_log_format,
+                 observation, now);
     if (lines->size >= ACCESS_LOG_BATCH_SIZE)
         observer_flush(observer);
     else if (!before)
@@ -78,19 +76,43 @@ static void gather_line(Observer *observer, Observation *observation, Time now) 
 }
 
 Sample *observer_sample(Observer *observer, const CacheRequest *request) {
-    return atomic_load_explicit(&observer->observatory->is_sampling, memory_order_relaxed)
-               ? sample_new()
-               : NULL;
+    return advisor_is_watching(observer->observatory->advisor) ? sample_new() : NULL;
+}
+
+/* An answer from the cache is the same for everyone because we made it so, and proves nothing. */
+static void hand_to_advisor(Advisor *advisor, const Observation *observation, Time now) {
+    Sample *sample = observation->sample;
+    Outcome outcome = observation->report.outcome;
+    CacheRequest view = {.route = observation->request->route,
+                         .http = observation->request->http,
+                         .target = observation->request->target};
+    view.http.body = TEXT("");
+    sample->is_write = observation->report.reason && !method_is_safe(view.http.method) &&
+                       cache_request_is_write(observation->request, observation->report.reason);
+    if (!view.http.fault && !sample->is_hit &&
+        (sample->is_write || outcome == OUTCOME_MISS || outcome == OUTCOME_PASS ||
+         outcome == OUTCOME_REVALIDATED))
+        sample->request = cache_request_copy(&view);
+    sample->ended = now;
+    sample->origin_time = observation->upstream_time;
+    sample->is_whole = observation->ender == ENDED_WHOLE;
+    sample->is_stored = outcome != OUTCOME_PASS;
+    if (sample->request)
+        advisor_add(advisor, sample);
+    else
+        sample_free(sample);
 }
 
 void observer_record(Observer *observer, Observation *observation, Time now) {
     const CacheRequest *request = observation->request;
     counters_add(observer->index, observation);
     histogram_observe(HISTOGRAM_CLIENT_TIME, now - request->http.began);
-    sample(observer, request, now);
+    rank(observer, request, now);
     if (request->route->config->server.access_log.size)
         gather_line(observer, observation, now);
-    sample_free(observation->sample);
+    tail_add(observer->observatory->tail, observer->index, observation, now);
+    if (observation->sample)
+        hand_to_advisor(observer->observatory->advisor, observation, now);
 }
 
 void observer_record_fetch(Observer *observer, const CacheRequest *request, Time duration,

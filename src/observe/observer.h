@@ -4,14 +4,16 @@
 
 #include "base/loop.h"
 #include "observe/access_log.h"
-#include "observe/observation.h"
+#include "observe/advisor.h"
 #include "observe/ranking.h"
+#include "observe/tail.h"
 
 typedef struct {
     AccessLog *access_log;
     Ranking *hottest, *slowest;
     struct Counters *counters;
-    atomic_bool is_sampling;
+    Advisor *advisor;
+    Tail *tail;
 } Observatory;
 
 typedef struct Observer Observer;

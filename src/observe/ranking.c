@@ -48,11 +48,15 @@ static double weight_of(const Place *place) {
     return place->ranked.score + place->inherited;
 }
 
+static bool is_same(const Ranked *a, const Ranked *b) {
+    return a->purge.name == b->purge.name && a->purge.detail == b->purge.detail;
+}
+
 /* The URL's place, or else the lowest. */
-static Place *find_place(Ranking *ranking, const char *url) {
+static Place *find_place(Ranking *ranking, const Ranked *ranked) {
     Place *lowest = ranking->places;
     for (Place *place = ranking->places; place < ranking->places + RANKING_SIZE; place++) {
-        if (strcmp(place->ranked.url, url) == 0)
+        if (ranked && is_same(&place->ranked, ranked))
             return place;
         if (weight_of(place) < weight_of(lowest))
             lowest = place;
@@ -61,13 +65,16 @@ static Place *find_place(Ranking *ranking, const char *url) {
 }
 
 static Ranked name_of(const CacheRequest *request) {
-    Ranked ranked = {0};
-    BUFFER_ON_STACK(url, RANKED_URL_SIZE + 256);
-    buffer_add(&url, request->route->pass_host ? text_first(request->http.host, 64)
-                                               : request->route->host);
-    target_add_without_secrets(&url, text_first(request->target, RANKED_URL_SIZE));
-    memcpy(ranked.url, url.at, MIN(url.size, RANKED_URL_SIZE - 1));
+    BUFFER_ON_STACK(url, 512);
+    BUFFER_ON_STACK(shown, 512);
+    cache_request_add_url(request, &url);
+    Ranked ranked = {.purge = purge_of(PURGE_URL, buffer_text(&url), PURGE_HARD)};
+    target_add_without_secrets(&shown, text_first(buffer_text(&url), 2 * (size_t)RANKED_URL_SIZE));
+    snprintf(ranked.url, sizeof ranked.url, "%.*s%s",
+             TEXT_ARGS(text_first(buffer_text(&shown), RANKED_URL_SIZE - sizeof "...")),
+             shown.size > RANKED_URL_SIZE - sizeof "..." ? "..." : "");
     buffer_free(&url);
+    buffer_free(&shown);
     return ranked;
 }
 
@@ -78,8 +85,8 @@ void ranking_add(Ranking *ranking, const CacheRequest *request, double amount, T
         return;
     ranking->fades = true;
     age(ranking, now);
-    Place *place = find_place(ranking, named.url);
-    if (strcmp(place->ranked.url, named.url) != 0)
+    Place *place = find_place(ranking, &named);
+    if (!is_same(&place->ranked, &named))
         *place = (Place){named, weight_of(place), now};
     place->ranked.score += amount;
     place->seen_at = now;
@@ -93,10 +100,10 @@ void ranking_raise(Ranking *ranking, const CacheRequest *request, double score, 
     Ranked named = name_of(request);
     named.score = score;
     age(ranking, now);
-    Place *place = find_place(ranking, named.url);
-    if (score > place->ranked.score || strcmp(place->ranked.url, named.url) == 0)
+    Place *place = find_place(ranking, &named);
+    if (score > place->ranked.score || is_same(&place->ranked, &named))
         *place = (Place){named, 0, now};
-    ranking->lowest = find_place(ranking, "\n")->ranked.score;
+    ranking->lowest = find_place(ranking, NULL)->ranked.score;
     ranking->tried_at = now;
     pthread_mutex_unlock(&ranking->lock);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cache/request.h"
+#include "purge/record.h"
 
 enum { RANKING_SIZE = 32, RANKED_URL_SIZE = 160 };
 
@@ -10,7 +11,8 @@ typedef struct Ranking Ranking;
 
 typedef struct {
     double score;
-    char url[RANKED_URL_SIZE];
+    Purge purge;               /* names the whole URL */
+    char url[RANKED_URL_SIZE]; /* with secrets masked, and perhaps cut short */
 } Ranked;
 
 /* Summed scores fade with this time constant, so a sum divided by it is a rate. */

@@ -9,7 +9,10 @@ tests:
       - {series: 'corral_waiting_clients{instance="a"}', values: 0 0 0 0 3000 0 2000x15}
       - {series: 'corral_upstream_breaker_open{instance="a",upstream="shop"}', values: 0x5 1x15}
       - {series: 'corral_reload_failed{instance="a"}', values: 0x5 1x15}
+      - {series: 'corral_upstream_requests_total{instance="a",upstream="shop",result="2xx"}', values: 0+60x5 300x15}
+      - {series: 'corral_upstream_requests_total{instance="a",upstream="shop",result="5xx"}', values: 0+1x5 60+60x15}
     alert_rule_test:
+      - {eval_time: 5m, alertname: CorralOriginFailing}
       - {eval_time: 5m, alertname: CorralRefreshFailing}
       - {eval_time: 5m, alertname: CorralRedisLost}
       - {eval_time: 5m, alertname: CorralWaitersPilingUp}
@@ -42,3 +45,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: a has a conf file that it cannot start on}
+      - eval_time: 15m
+        alertname: CorralOriginFailing
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, upstream: shop}
+            exp_annotations: {summary: a finds most requests to upstream shop failing}

@@ -18,62 +18,164 @@ const shell = (command, input) => execSync(command, {input, encoding: 'utf8', st
 const markup = '/products/<img/src=x/onerror=document.title=1>';
 process.chdir(folder);
 
+// While `origin.fault` is set, it answers 503 or hangs.
 async function startOrigin() {
+  const origin = {fault: null};
   const server = http.createServer(async ({url}, response) => {
+    if (origin.fault) return origin.fault === 503 && response.writeHead(503).end();
     await sleep((url.startsWith('/search') ? 900 : url.startsWith('/products') ? 150 : 30) * (1 + Math.random()));
-    const control = {'/cart': 'private', '/time': 'no-store'}[url] ?? 'max-age=20';
-    response.writeHead(200, url === '/menu' ? {} : {'Cache-Control': control}).end(String(Math.random()));
+    const control = {'/cart': 'private', '/time': 'no-store'}[url] ?? 'public, max-age=20';
+    if (/^\/(menu|categories)/.test(url)) return response.end(url);
+    response.writeHead(200, {'Cache-Control': control}).flushHeaders();
+    if (url === '/export') await sleep(2500);
+    response.end(String(Math.random()));
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
-  return `http://127.0.0.1:${server.address().port}`;
+  return Object.assign(origin, {url: `http://127.0.0.1:${server.address().port}`});
 }
 
-function sendTraffic(port) {
-  const get = path => http.get({host: '127.0.0.1', port, path}, response => response.resume());
-  const pick = list => list[Math.floor(Math.random() ** 2 * list.length)];
-  setInterval(() => {
+const getter = corral => path => http.get(corral.url, {path}, response => response.resume()).on('error', () => {});
+const see = (page, selector, hasText) => page.locator(selector, {hasText}).first().waitFor();
+
+async function whileAsking(corral, path, gap, action) {
+  const timer = setInterval(() => getter(corral)(path), gap);
+  await action();
+  clearInterval(timer);
+}
+
+function sendTraffic(corral) {
+  const get = getter(corral), pick = list => list[Math.floor(Math.random() ** 2 * list.length)];
+  get('/export');
+  return setInterval(() => {
     for (let i = 0; i < 14 + 6 * Math.sin(Date.now() / 5000); i++)
       get(i % 3 ? `/products/${Math.floor(200 ** Math.random())}` : '/products/trending');
-    get(pick(['/cart', '/menu', '/time', `/search?q=${pick(['saddle', 'lasso', 'boots', 'spurs'])}`]));
+    get(pick(['/menu', `/categories/${pick([1, 2, 3, 4, 5, 6])}`, '/cart', '/time', `/search?q=${pick(['saddle', 'lasso', 'boots', 'spurs'])}`]));
   }, 25);
-  return get;
 }
 
-async function checkPage(page, corral, get) {
-  const faults = [];
-  page.on('pageerror', error => faults.push(error));
-  page.on('request', request => /^data:/.test(request.url()) || request.url().startsWith(corral.admin) || faults.push(request.url()));
+async function checkOverview(page, corral) {
   await page.goto(corral.admin);
-  for (const [id, text] of Object.entries({hottest: '/products/trending', slowest: '/search', reasons: 'private', upstreams: '1/1 up', fleet: '3 in the fleet', 'hit-rate': '%'}))
-    await page.locator('#' + id, {hasText: text}).waitFor();
+  for (const [id, text] of Object.entries({
+    verdict: 'All is well', hottest: '/products/trending', slowest: '/export', reasons: 'private', upstreams: '1/1 up',
+    fleet: '3 in the fleet', 'hit-rate': '%', routes: /GET \/products\/\{id\}.*%.*no-lifetime/, saved: /[1-9]/,
+  })) await see(page, '#' + id, text);
+}
+
+async function checkAdviceAndExplain(page) {
+  await page.selectOption('#watch-for', '30s');
+  await page.click('#watch');
+  await see(page, '#watch-state', /Watched ([6-9]|\d\d)/);
   await sleep(1000 * (process.env.RUN_FOR ?? 0));
-  for (const colorScheme of ['dark', 'light']) {
-    await page.emulateMedia({colorScheme});
-    await page.screenshot({path: `status-${colorScheme}.png`, fullPage: true});
-  }
+  if (await page.isVisible('#watch-progress')) await page.click('#watch');
+  await see(page, '#findings', '/categories/{id}');
+  assert.match(await page.textContent('#advised-conf'), /^\[route GET \/menu\{\$\}\]\nttl = /m);
+  await page.fill('#url', '/menu');
+  await page.click('#explain button');
+  await see(page, '#explained', 'Not stored. The origin stated no lifetime.');
+  await see(page, '#explanation', 'max-age');
+}
 
-  const hostile = setInterval(() => get(markup), 2);
-  await page.locator('#hottest', {hasText: markup}).waitFor();
-  clearInterval(hostile);
+async function takePictures(page) {
+  for (const [size, width] of [['phone', 375], ['desk', 1280]])
+    for (const colorScheme of ['dark', 'light']) {
+      await page.setViewportSize({width, height: 800});
+      await page.emulateMedia({colorScheme});
+      await page.screenshot({path: `status-${size}-${colorScheme}.png`, fullPage: true});
+    }
+}
+
+// The URL is masked, cut short and full of markup.
+async function checkAwkwardKey(page, corral) {
+  const path = `${markup}?api_key=sesame&more=${'x'.repeat(200)}`, row = page.locator('#hottest tr', {hasText: markup});
+  const body = () => new Promise(done => http.get(corral.url, {path}, response => response.once('data', data => done(String(data)))));
+  await whileAsking(corral, path, 2, () => row.waitFor());
   assert.equal(await page.locator('img').count(), 0);
+  assert.doesNotMatch(await page.textContent('main'), /sesame/);
 
-  const body = async () => (await fetch(corral.url + '/kept')).text();
+  await page.setViewportSize({width: 375, height: 800});
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375);
+  assert.ok(await row.locator('td').first().evaluate(cell => cell.scrollWidth <= cell.clientWidth && cell.clientHeight > 60));
+  await page.setViewportSize({width: 1280, height: 800});
+
+  const shown = await row.locator('td').first().evaluate(cell => getSelection().selectAllChildren(cell) ?? cell.textContent);
+  for (let i = 0; i < 3; i++) await page.waitForResponse(/status$/);
+  assert.equal(await page.evaluate(() => String(getSelection()).trim()), shown);
+
   const before = await body();
-  await page.fill('#name', 'nonsense');
-  await page.click('#purge button');
-  await page.locator('#purged', {hasText: 'must be a path'}).waitFor();
-  await page.fill('#name', '/kept');
-  await page.click('#purge button');
-  await page.locator('#purged', {hasText: 'Purged'}).waitFor();
+  assert.equal(await body(), before);
+  await row.locator('button').click();
+  await see(page, '#purged', 'Purged ' + shown);
   assert.notEqual(await body(), before);
-  assert.deepEqual(faults, []);
+  await page.fill('#name', shown);
+  await page.click('#purge button');
+  await see(page, '#purged', 'masked or cut short');
+}
+
+async function checkPurgeForm(page, corral) {
+  const body = async () => (await fetch(corral.url + '/kept')).text();
+  const purge = async (kind, name) => {
+    await page.selectOption('#kind', kind);
+    await page.fill('#name', name);
+    await page.click('#purge button');
+  };
+  const before = await body();
+  await purge('urls', 'nonsense');
+  await see(page, '#purged', 'must be a path');
+  const question = new Promise(done => page.once('dialog', dialog => dialog.dismiss().then(() => done(dialog.message()))));
+  await purge('prefixes', '/');
+  assert.match(await question, /Purge everything/);
+  assert.equal(await body(), before);
+  await purge('urls', '/kept');
+  await see(page, '#purged', 'Purged /kept');
+  assert.notEqual(await body(), before);
 }
 
 async function checkToken(page, exposed) {
   await page.goto(exposed.admin);
+  await page.fill('#token', 'barley');
+  await page.click('#login button');
+  await see(page, '#refusal', 'That token is wrong');
+  assert.ok(await page.isHidden('main'));
   await page.fill('#token', 'sesame');
   await page.click('#login button');
-  await page.locator('#state', {hasText: 'live'}).waitFor();
+  await see(page, '#state', 'live');
+  await page.fill('#name', '/kept');
+  await page.click('#purge button');
+  await see(page, '#purged', 'Purged /kept');
+}
+
+// Idle seconds neither plot as 0% nor move the ratio.
+async function checkLightTraffic(page, corral) {
+  await page.goto(corral.admin);
+  await see(page, '#verdict', 'No request has come yet');
+  for (let i = 0; i < 4; i++) await (await fetch(corral.url + '/kept')).text();
+  await see(page, '#hit-rate', '75.0%');
+  for (let i = 0; i < 3; i++) await page.waitForResponse(/status$/);
+  assert.equal(await page.textContent('#hit-rate'), '75.0%');
+  assert.equal(await page.textContent('#spared'), '3');
+  assert.match(await page.getAttribute('#hit-plot polyline', 'points'), /,25 [\d.]+,25$/);
+}
+
+async function checkTrouble(page, corral, origin) {
+  corral.process.kill('SIGSTOP');
+  await see(page, '#verdict', /Lost contact.*out of date/);
+  assert.ok(await page.locator('.live').first().evaluate(card => getComputedStyle(card).opacity < 1));
+  corral.process.kill('SIGCONT');
+  await page.locator('#traffic-plot polyline.blue').nth(1).waitFor({state: 'attached'});
+
+  origin.fault = 'hang';
+  await whileAsking(corral, '/cart', 200, () => see(page, '#verdict', 'is failing: it has answered nothing'));
+  origin.fault = 503;
+  await whileAsking(corral, '/time', 50, () => see(page, '#verdict', /is failing: \d+% of its recent requests failed.*stale/));
+  await page.screenshot({path: 'status-failing.png'});
+
+  writeFileSync('lone.conf', 'nonsense');
+  corral.process.kill('SIGHUP');
+  await see(page, '#verdict', 'reload was refused');
+  corral.process.kill('SIGTERM');
+  await see(page, '#verdict', 'Draining');
+  corral.process.kill('SIGKILL');
+  await see(page, '#state', 'lost contact');
 }
 
 async function checkHttp2AndOtherSites(page, corral, tlsPort) {
@@ -105,18 +207,35 @@ async function checkPrometheus(corral) {
 const [redisPort, tlsPort] = [await freePort(), await freePort()];
 start('redis-server', ['--bind', '127.0.0.1', '--port', redisPort, '--save', '']);
 shell('openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=a -out site.pem -keyout site.key');
-writeFileSync('tls.conf', `[server]\nlisten_tls = ${tlsPort}\ntls_certificate = site.pem\ntls_key = site.key`);
+writeFileSync('tls.conf', `[server]\nlisten_tls = ${tlsPort}\ntls_certificate = site.pem\ntls_key = site.key
+[route GET /products/{id}]\n[route /search]\n[route /cart]\n[route /]`);
 writeFileSync('token.conf', '[admin]\ntoken = sesame');
-const shared = ['--upstream', await startOrigin(), '--redis', `redis://127.0.0.1:${redisPort}`];
+writeFileSync('lone.conf', '[server]\nshutdown_delay = 1m');
+const origin = await startOrigin();
+const shared = ['--upstream', origin.url, '--redis', `redis://127.0.0.1:${redisPort}`];
 const corral = await startCorral(binary, ['-c', 'tls.conf', ...shared]);
+// A listener on every address trusts nobody, though the test reaches it through loopback.
 const exposed = await startCorral(binary, ['-c', 'token.conf', ...shared], '0.0.0.0');
+const lone = await startCorral(binary, ['-c', 'lone.conf', '--upstream', origin.url]);
 await startCorral(binary, shared);
 
 const browser = await chromium.launch({executablePath: shell('command -v chromium'), args: ['--no-proxy-server']});
-const page = await browser.newPage({viewport: {width: 1240, height: 700}, ignoreHTTPSErrors: true});
-await checkPage(page, corral, sendTraffic(new URL(corral.url).port));
+const page = await browser.newPage({viewport: {width: 1280, height: 800}, ignoreHTTPSErrors: true});
+const faults = [];
+page.on('pageerror', error => faults.push(error));
+page.on('request', request => /^(data:|https?:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
+const traffic = sendTraffic(corral);
+await checkOverview(page, corral);
+await checkAdviceAndExplain(page);
+await takePictures(page);
+await checkAwkwardKey(page, corral);
+clearInterval(traffic);
+await checkPurgeForm(page, corral);
 await checkToken(page, exposed);
 await checkHttp2AndOtherSites(page, corral, tlsPort);
+await checkLightTraffic(page, lone);
+await checkTrouble(page, lone, origin);
+assert.deepEqual(faults, []);
 await browser.close();
 await checkPrometheus(corral);
 console.log('the status page, HTTP/2 in Chromium and Prometheus all work');

@@ -283,7 +283,7 @@ TEST(metrics_count_by_route_and_never_name_a_url) {
     AWAIT(metric(corral, "request_duration_seconds_count") == 3);
     ck_assert_int_eq(metric(corral, "requests_total{route=\"/\",outcome=\"hit\"}"), 1);
     ck_assert_int_eq(metric(corral, "requests_total{route=\"/a\\\"b\",outcome=\"pass\"}"), 1);
-    ck_assert_int_eq(metric(corral, "not_stored_total{reason=\"bypass\"}"), 1);
+    ck_assert_int_eq(metric(corral, "not_stored_total{reason=\"bypass\",route=\"/a\\\"b\"}"), 1);
     ck_assert_int_eq(metric(corral, "upstream_requests_total"), 2);
     assert_lacks(admin(corral, "/metrics", NULL).body, "private-name");
 }

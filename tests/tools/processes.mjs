@@ -26,8 +26,8 @@ export async function until(what, check) {
 
 export async function startCorral(binary, args, adminHost = '127.0.0.1') {
   const [port, adminPort] = [await freePort(), await freePort()];
-  start(binary, ['--listen', port, '--admin', `${adminHost}:${adminPort}`, ...args]);
-  const corral = {url: `http://127.0.0.1:${port}`, admin: `http://127.0.0.1:${adminPort}`};
+  const child = start(binary, ['--listen', port, '--admin', `${adminHost}:${adminPort}`, ...args]);
+  const corral = {process: child, url: `http://127.0.0.1:${port}`, admin: `http://127.0.0.1:${adminPort}`};
   await until('corral is ready', async () => (await fetch(`${corral.admin}/readyz`)).ok);
   return corral;
 }

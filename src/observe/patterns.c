@@ -1,0 +1,172 @@
+#include "observe/patterns.h"
+
+#include <stdlib.h>
+
+/* So many different words in one place are taken for ids. Fewer will do if they look like slugs. */
+enum { MANY_WORDS = 30, MANY_SLUGS = 8, WORD_SIZE_MAX = 40 };
+
+static bool looks_like_id(Text segment) {
+    size_t digits = 0;
+    size_t capitals = 0;
+    for (size_t i = 0; i < segment.size; i++) {
+        digits += char_is_digit(segment.at[i]);
+        capitals += char_lower(segment.at[i]) != segment.at[i];
+    }
+    return char_is_one_of(segment.at[0], "0123456789:") || digits >= 3 ||
+           segment.size > WORD_SIZE_MAX || (segment.size >= 16 && capitals > segment.size / 4);
+}
+
+bool patterns_split(Trace *trace, Sighting *sighting, Text path) {
+    sighting->ends_in_slash = text_ends(path, TEXT("/"));
+    for (sighting->depth = 0; path.size;) {
+        Text segment = text_cut(&path, '/');
+        if (!segment.size)
+            continue;
+        if (sighting->depth == SEGMENTS_MAX)
+            return false;
+        Name name = looks_like_id(segment) ? 0 : trace_name(trace, segment);
+        sighting->segments[sighting->depth++] =
+            name ? name : (uint32_t)trace_hash(trace, segment) | 1U << 31;
+    }
+    return true;
+}
+
+/* 0 past the end, and NAMES_MAX for a placeholder. */
+static uint32_t shape_at(const Sighting *sighting, size_t place) {
+    if (place >= sighting->depth)
+        return 0;
+    return shape_has_placeholder(sighting, place) ? NAMES_MAX
+                                                  : MIN(sighting->segments[place], NAMES_MAX);
+}
+
+static int compare_shapes(const Sighting *a, const Sighting *b, size_t depth) {
+    int order = a->route == b->route ? 0 : text_compare(a->route->host, b->route->host);
+    for (size_t i = 0; !order && i < depth; i++)
+        order = (int)shape_at(a, i) - (int)shape_at(b, i);
+    return order;
+}
+
+/* One shape may need several routes. Only one with a placeholder ignores a final slash. */
+static int kind_of(const Sighting *sighting) {
+    return 2 * sighting->is_write + (sighting->ends_in_slash && !sighting->placeholders);
+}
+
+static int compare_sightings(const void *first, const void *second, void *depth) {
+    const Sighting *a = *(Sighting *const *)first;
+    const Sighting *b = *(Sighting *const *)second;
+    int order = compare_shapes(a, b, *(size_t *)depth);
+    return order ? order : kind_of(a) - kind_of(b);
+}
+
+static bool looks_like_slug(Text word) {
+    for (size_t i = 0; i < word.size; i++)
+        if (char_is_one_of(word.at[i], "-_0123456789"))
+            return true;
+    return false;
+}
+
+/* Beside ids, these name something else, which is often personal. */
+static bool is_reserved(const char *word) {
+    return text_like_any(text_of(word), "me my mine self current own search new admin feed");
+}
+
+/* `items` agree before `place`, and are sorted by what they have there. */
+static void mark_placeholders(const Trace *trace, Sighting **items, size_t count, size_t place) {
+    size_t words = 0;
+    size_t slugs = 0;
+    uint32_t last = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t word = shape_at(items[i], place);
+        /* Anyone can make up words that get a 404. */
+        if (word == last || word == NAMES_MAX || items[i]->status >= 400)
+            continue;
+        words++;
+        slugs += looks_like_slug(text_of(trace->names[word]));
+        last = word;
+    }
+    bool are_slugs = slugs >= (place ? MANY_SLUGS : MANY_WORDS) && 5 * slugs >= 4 * words;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t word = shape_at(items[i], place);
+        if (word == NAMES_MAX || (word && !is_reserved(trace->names[word]) &&
+                                  (are_slugs ? looks_like_slug(text_of(trace->names[word]))
+                                             : place && words >= MANY_WORDS)))
+            items[i]->placeholders |= (uint8_t)(1 << place);
+    }
+}
+
+static size_t run_size(Sighting **items, size_t count, size_t depth, bool splits_kinds) {
+    size_t size = 1;
+    while (size < count && compare_shapes(items[0], items[size], depth) == 0 &&
+           (!splits_kinds || kind_of(items[0]) == kind_of(items[size])))
+        size++;
+    return size;
+}
+
+static int compare_origin_times(const void *first, const void *second) {
+    const Pattern *a = first;
+    const Pattern *b = second;
+    return (a->origin_time < b->origin_time) - (a->origin_time > b->origin_time);
+}
+
+bool patterns_find(Trace *trace, Patterns *patterns) {
+    size_t count = trace->count;
+    Sighting **order = calloc(count + 1, sizeof(void *));
+    *patterns = (Patterns){calloc(count + 1, sizeof(Pattern)), 0, order};
+    if (!order || !patterns->items)
+        return false;
+    size_t deepest = 0;
+    for (size_t i = 0; i < count; i++) {
+        order[i] = &trace->sightings[i];
+        deepest = MAX(deepest, order[i]->depth);
+    }
+    for (size_t depth = 1; depth <= deepest; depth++) {
+        qsort_r(order, count, sizeof(void *), compare_sightings, &depth);
+        for (size_t i = 0, size; i < count; i += size) {
+            size = run_size(order + i, count - i, depth - 1, false);
+            mark_placeholders(trace, order + i, size, depth - 1);
+        }
+    }
+    qsort_r(order, count, sizeof(void *), compare_sightings, &deepest);
+    for (size_t i = 0; i < count;) {
+        Pattern *pattern = &patterns->items[patterns->count++];
+        *pattern = (Pattern){order + i, run_size(order + i, count - i, deepest, true)};
+        for (size_t end = i + pattern->count; i < end; i++)
+            pattern->origin_time += order[i]->origin_time;
+    }
+    qsort(patterns->items, patterns->count, sizeof(Pattern), compare_origin_times);
+    return true;
+}
+
+void patterns_free(Patterns *patterns) {
+    free(patterns->items);
+    free(patterns->order);
+}
+
+bool pattern_covers(const Pattern *wide, const Pattern *narrow) {
+    const Sighting *a = pattern_shape(wide);
+    const Sighting *b = pattern_shape(narrow);
+    for (size_t i = 0; i < a->depth; i++)
+        if (!shape_has_placeholder(a, i) && shape_at(a, i) != shape_at(b, i))
+            return false;
+    return wide != narrow && a->placeholders && a->depth == b->depth &&
+           a->is_write == b->is_write && compare_shapes(a, b, 0) == 0;
+}
+
+void pattern_add_placeholder(Buffer *out, const Pattern *pattern, size_t place) {
+    int before = __builtin_popcount(pattern_shape(pattern)->placeholders & ((1U << place) - 1));
+    buffer_format(out, before ? "{id%d}" : "{id}", before + 1);
+}
+
+void pattern_add_name(Buffer *out, const Trace *trace, const Pattern *pattern) {
+    const Sighting *shape = pattern_shape(pattern);
+    buffer_add(out, shape->route->host);
+    for (size_t i = 0; i < shape->depth; i++) {
+        buffer_add_char(out, '/');
+        if (shape_has_placeholder(shape, i))
+            pattern_add_placeholder(out, pattern, i);
+        else
+            buffer_add(out, text_of(trace->names[shape->segments[i]]));
+    }
+    if (shape->ends_in_slash && !shape->placeholders)
+        buffer_add_char(out, '/');
+}
