@@ -19,7 +19,7 @@ $(OUT)/reference: $(call objects,tests/tools/reference.c) $(CORE)
 $(OUT)/floor: $(call objects,tests/bench/floor.c)
 	@$(LINK)
 
-$(OUT)/bare-curl: $(call objects,tests/bench/bare_curl.c)
+$(OUT)/relay: $(call objects,tests/bench/relay.c)
 	@$(LINK)
 
 .PHONY: demo test chaos mutants soak coverage reference lint format conformance browser-test fuzz bench
@@ -99,5 +99,6 @@ fuzz:
 
 bench:
 	@$(PACKAGES) install build bench
-	@$(AGAIN) all $(OUT)/floor $(OUT)/bare-curl
+	@$(AGAIN) all $(OUT)/floor $(OUT)/relay
+	@tests/tools/previous-release
 	@python3 -B tests/bench/run.py $(ONLY)

@@ -20,7 +20,9 @@ typedef struct {
     Text text;
 } Slice;
 
+/* A large one costs more to make than a brief one, and less to send; see arena.h. */
 Blob *blob_new(size_t size);
+Blob *blob_new_brief(size_t size);
 Blob *blob_of(Text text);
 /* Both accept NULL. */
 Blob *blob_hold(Blob *blob);

@@ -45,8 +45,10 @@ bool spool_append(Spool *spool, Text data, size_t capacity) {
         add_to_last(spool, fitting);
     if (!rest.size)
         return true;
-    Blob *blob =
-        buffer_reserve(&spool->chunks, sizeof(Chunk)) ? blob_new(MAX(capacity, rest.size)) : NULL;
+    bool may_be_all = !spool->end && spool->lasts;
+    Blob *blob = buffer_reserve(&spool->chunks, sizeof(Chunk))
+                     ? (may_be_all ? blob_new : blob_new_brief)(MAX(capacity, rest.size))
+                     : NULL;
     if (!blob)
         return false;
     add_chunk(spool, blob, 0);

@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     Buffer chunks;
     int64_t start, end; /* offsets in the body */
+    bool lasts;         /* set by the owner, for a body that will be sent many times */
     Chunk first;        /* the buffer's first room, since most bodies need no more */
 } Spool;
 

@@ -113,6 +113,7 @@ Lease *flight_swap_lease(Flight *flight, Lease *lease) {
 
 bool flight_append(Flight *flight, Text data, size_t capacity) {
     pthread_mutex_lock(&flight->lock);
+    flight->body.lasts = flight->status.progress.is_kept;
     bool is_added = spool_append(&flight->body, data, capacity);
     wake_waiters(flight);
     pthread_mutex_unlock(&flight->lock);

@@ -1,6 +1,9 @@
 #include "net/socket.h"
 
+#include "base/arena.h"
+
 #include <errno.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -39,6 +42,15 @@ void socket_forget(Socket *socket) {
     socket->interest = 0;
 }
 
+static ssize_t send_from_file(int fd, const Sending *sending, int file, off_t offset) {
+    Text before = sending->before;
+    ssize_t sent = before.size ? send(fd, before.at, before.size, MSG_NOSIGNAL | MSG_MORE) : 0;
+    if (sent != (ssize_t)before.size)
+        return sent;
+    ssize_t more = sendfile(fd, file, &offset, sending->body.size);
+    return more < 0 && !sent ? more : sent + MAX(more, 0);
+}
+
 /* The kernel takes one buffer faster than a list of them, by more than a short copy costs. */
 static ssize_t send_parts(int fd, const Sending *sending, size_t total) {
     const Text parts[] = {sending->before, sending->body, sending->after};
@@ -51,6 +63,12 @@ static ssize_t send_parts(int fd, const Sending *sending, size_t total) {
             buffer_add(&joined, parts[i]);
         return send(fd, joined.at, joined.size, flags);
     }
+    off_t offset;
+    int file = sending->body.size >= ARENA_SIZE_MIN / 2 && !sending->after.size
+                   ? arena_locate(sending->body.at, &offset)
+                   : -1;
+    if (file >= 0)
+        return send_from_file(fd, sending, file, offset);
     struct iovec vectors[COUNT(parts)];
     for (size_t i = 0; i < COUNT(parts); i++)
         vectors[i] = (struct iovec){(void *)parts[i].at, parts[i].size};

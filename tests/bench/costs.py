@@ -11,7 +11,7 @@ from load import ROUNDS, Load, costs, fetches, row, table
 from servers import BUILD, PEERS, Server, beside_load, call, several
 
 EVERYONE = ['corral', 'Floor', *PEERS]
-NAMES = os.environ.get('SERVERS', ','.join([*EVERYONE, 'Bare libcurl'])).split(',')
+NAMES = os.environ.get('SERVERS', ','.join([*EVERYONE, 'Relay'])).split(',')
 
 
 def compare(title, load, names=EVERYONE, with_redis=True, **options):
@@ -21,21 +21,50 @@ def compare(title, load, names=EVERYONE, with_redis=True, **options):
         for server in servers:
             server.origin = None if server.name == 'Floor' else origin
         found = dict(zip(names, costs([(server, load) for server in servers])))
-    row(title, *(found.get(name, '') for name in ['corral', 'Bare libcurl' if 'Bare libcurl' in names else 'Floor', *PEERS]))
+    row(title, *(found.get(name, '') for name in ['corral', 'Relay' if 'Relay' in names else 'Floor', *PEERS]))
     return found
 
 
 def hits():
     table('µs of CPU per hit', *EVERYONE)
-    draw(BUILD / 'hits.svg', compare('1 KiB, 10,000 keys', Load()))
+    compare('1 KiB, 10,000 keys', Load())
     compare('16 KiB, 2,000 keys', Load(16384, 2000))
     compare('256 KiB, 1,000 keys', Load(262144, 1000))
+    compare('1 MiB, 250 keys', Load(1 << 20, 250, connections=64))
+
+
+def beside_peers(title, load, with_floor=False):
+    names = [name for name in ['Relay'] * with_floor + PEERS if name in NAMES]
+    with beside_load('Floor') as origin, beside_load('Redis') as redis, several(names, origin, memory_mb=256) as peers, \
+            Server('corral', origin, memory_mb=256) as alone, Server('corral', origin, memory_mb=256, redis=redis) as sharing:
+        found = dict(zip(['corral', 'With Redis', *names], costs([(server, load) for server in [alone, sharing, *peers]])))
+    row(title, *(found.get(name, '') for name in ['corral', 'With Redis', 'Relay', *PEERS]))
+    return found
 
 
 def misses():
-    table('µs of CPU per request', 'corral', 'Bare libcurl', *PEERS)
-    compare('1 KiB stored miss', Load(order='new', connections=64), ['corral', *PEERS], False, memory_mb=256)
-    compare('1 KiB uncacheable', Load(kind='n', order='counted', connections=64), ['corral', 'Bare libcurl', *PEERS], False)
+    table('µs of CPU per request of 1 KiB', 'corral', 'With Redis', 'Floor', *PEERS)
+    draw(BUILD / 'mix.svg', beside_peers('70% hits, 20% private, 10% new URLs', Load(order='mix', connections=64)))
+    beside_peers('Uncacheable', Load(kind='n', order='counted', connections=64), True)
+    beside_peers('Stored miss', Load(order='new', connections=64))
+    beside_peers('Write', Load(kind='n', order='counted', method='PUT', body='{"name": "x"}', connections=64), True)
+
+
+def release():
+    table('µs of CPU per request', 'corral', 'Release 0.1.0')
+    passed = dict(kind='n', order='counted', connections=64)
+    cases = {
+        '1 KiB hit': Load(), '16 KiB hit': Load(16384, 2000), '256 KiB hit': Load(262144, 500),
+        'TLS hit': Load(keys=2000, protocol='http/1.1'), 'HTTP/2 hit': Load(keys=2000, protocol='h2'),
+        'Hit with Vary': Load(keys=2000, kind='v'),
+        'Hit, 50 headers': Load(keys=2000, headers={f'X-Trace-{i}': f'value-{i}-' + 'x' * 20 for i in range(45)}),
+        'Hit, 2,000-byte URL': Load(keys=2000, path='search/@?' + 'filter=colour%3Ared&' * 100),
+        'Stored miss': Load(order='new', connections=64), 'Uncacheable': Load(**passed),
+        '100 KB upload': Load(method='POST', body='x' * 100000, **passed), '1 MiB uncacheable': Load(1 << 20, **passed)}
+    for title, load in cases.items():
+        with beside_load('Floor') as origin, Server('corral', origin, tls=True) as now, \
+                Server('corral', origin, tls=True, binary=BUILD / 'previous/corral') as before:
+            row(title, *costs([(now, load), (before, load)], 1))
 
 
 def protocols():
@@ -70,8 +99,9 @@ def shapes():
     compare('Hit, 50 headers', Load(keys=2000, headers={f'X-Trace-{i}': f'value-{i}-' + 'x' * 20 for i in range(45)}))
     compare('Hit, 200 variants of one URL', Load(keys=200, kind='v', path='one', headers={'Accept-Language': 'l@'}),
             ['corral', 'nginx', 'Varnish'])
-    compare('100 KB upload', Load(kind='n', order='counted', method='POST', body='x' * 100000, connections=64), with_redis=False)
-    compare('1 MiB uncacheable', Load(1 << 20, kind='n', order='counted', connections=16), with_redis=False)
+    compare('100 KB upload', Load(kind='n', order='counted', method='POST', body='x' * 100000, connections=64),
+            ['corral', 'Relay', *PEERS], False)
+    compare('1 MiB uncacheable', Load(1 << 20, kind='n', order='counted', connections=16), ['corral', 'Relay', *PEERS], False)
 
 
 def growth():
@@ -170,4 +200,4 @@ def restart():
         row('100,000 entries of 1 KiB', ready * 1000, fetches(origin) - before - 1)
 
 
-PARTS = [hits, misses, protocols, kinds, shapes, growth, tails, memory, restart]
+PARTS = [misses, hits, release, protocols, kinds, shapes, growth, tails, memory, restart]

@@ -1,9 +1,11 @@
 /* Usage: floor PORT
  * One read and one write for each request: the kernel's own cost, and the benchmark's origin.
- * A target is /KIND/SIZE/anything. Kind c is cacheable, v also varies, t also has a tag, and n is
- * no-store. /count gives the requests so far. */
+ * A target is /KIND/SIZE/anything. Kind c is cacheable, v also varies, t also has a tag, n is
+ * no-store, p is private, f fails and h hangs. /count gives the requests so far, and /count/KIND
+ * those of a kind. */
 #include "bench/listen.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +19,7 @@ typedef struct {
     size_t size;
 } Response;
 
-static long served;
+static long served[128];     /* by kind, and in all at 0 */
 static long unread[1 << 16]; /* of a request's body, by descriptor */
 static const Response *owed[1 << 16];
 
@@ -25,10 +27,13 @@ static void build(Response *response) {
     char kind = response->kind;
     char *bytes = response->bytes = malloc(1024 + (size_t)response->body_size);
     int size = sprintf(bytes,
-                       "HTTP/1.1 200 OK\r\nServer: api\r\nContent-Type: application/json\r\n"
+                       "HTTP/1.1 %s\r\nServer: api\r\nContent-Type: application/json\r\n"
                        "Cache-Control: %s\r\nETag: \"5f3c9a1be2d47\"\r\n%s%s"
                        "X-Content-Type-Options: nosniff\r\nContent-Length: %ld\r\n\r\n",
-                       kind == 'n' ? "no-store" : "public, max-age=3600",
+                       kind == 'f' ? "503 Service Unavailable" : "200 OK",
+                       kind == 'n' || kind == 'f' ? "no-store"
+                       : kind == 'p'              ? "private"
+                                                  : "public, max-age=3600",
                        kind == 'v' ? "Vary: Accept-Language\r\n" : "",
                        kind == 't' ? "Surrogate-Key: many\r\n" : "", response->body_size);
     response->size = (size_t)(size + response->body_size);
@@ -51,6 +56,34 @@ static const Response *response_for(const char *target) {
     return response;
 }
 
+typedef struct {
+    int fd;
+    const Response *response;
+} Download;
+
+static void *send_download(void *context) {
+    Download *download = context;
+    send(download->fd, download->response->bytes, download->response->size, 0);
+    close(download->fd);
+    free(download);
+    return NULL;
+}
+
+/* A body that no socket buffer can take has a thread, so that its reader holds up nobody. */
+static void answer(int fd, const Response *response) {
+    pthread_t thread;
+    served[0]++;
+    served[response->kind & 127]++;
+    if (response->size > 4 << 20) {
+        Download *download = malloc(sizeof *download);
+        *download = (Download){dup(fd), response};
+        pthread_create(&thread, NULL, send_download, download);
+        pthread_detach(thread);
+    } else if (response->kind != 'h') {
+        send(fd, response->bytes, response->size, 0);
+    }
+}
+
 static void serve(int fd) {
     static char input[1 << 18];
     ssize_t size = recv(fd, input, sizeof input - 1, 0);
@@ -61,7 +94,8 @@ static void serve(int fd) {
     }
     input[size] = '\0';
     if (strncmp(input, "GET /count", 10) == 0) {
-        dprintf(fd, "HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n%12ld", served);
+        dprintf(fd, "HTTP/1.1 200 OK\r\nContent-Length: 12\r\n\r\n%12ld",
+                served[input[10] == '/' ? input[11] & 127 : 0]);
         return;
     }
     if (!unread[fd]) {
@@ -71,11 +105,7 @@ static void serve(int fd) {
             length ? strstr(input, "\r\n\r\n") + 4 - input + strtol(length + 15, NULL, 10) : size;
     }
     if ((unread[fd] -= size) == 0)
-        served += send(fd, owed[fd]->bytes, owed[fd]->size, 0) > 0;
-}
-
-static void watch(int poller, int fd) {
-    epoll_ctl(poller, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
+        answer(fd, owed[fd]);
 }
 
 int main(int count, char **arguments) {

@@ -1,12 +1,14 @@
 -- wrk's requests. Arguments: a whole request with @ where the key goes, the number of keys, and the
--- order: "random", "counted" from the first key on, "once" through and then stop, or
--- "zipf" with scans mixed in.
-local before, after, keys, order, ready
+-- order: "random", "counted" from the first key on, "once" through and then stop, "zipf" with scans
+-- mixed in, or a "mix" of 70% hits, 20% private URLs and 10% new ones, which the last argument
+-- keeps apart from those of other runs.
+local before, after, keys, order, ready, run, private
 local counter, cumulative = 0, {}
 
 function init(args)
     before, after = args[1]:match('^(.-)@(.*)$')
-    keys, order = tonumber(args[2]), args[3]
+    keys, order, run = tonumber(args[2]), args[3], args[4]
+    private = before:gsub('/c/', '/p/', 1)
     math.randomseed(1)
     if order == 'random' and keys <= 10000 then
         ready = {}
@@ -28,6 +30,11 @@ function request()
     if ready then return ready[math.random(keys)] end
     counter = counter + 1
     if order == 'random' then return before .. math.random(keys) .. after end
+    if order == 'mix' then
+        local turn = counter % 10
+        if turn == 0 then return before .. run .. '-' .. counter .. after end
+        return (turn % 4 == 3 and private or before) .. math.random(keys) .. after
+    end
     if order == 'once' and counter > keys + 1000 then os.exit(0) end
     if order ~= 'zipf' then return before .. (counter % keys + 1) .. after end
     return before .. (counter % 50000 < 10000 and 'scan' .. counter or zipf()) .. after

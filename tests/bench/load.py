@@ -56,7 +56,7 @@ class Load:
         return ['wrk', '-t1', f'-c{self.connections}', f'-d{seconds}s', '--timeout', '20s',
                 '-s', Path(__file__).with_name('load.lua'), f'http://127.0.0.1:{server.port}', '--',
                 f'{self.method} {target} HTTP/1.1\r\nHost: api.example\r\n{lines}\r\n{self.body}',
-                *([10 ** 9, 'counted'] if self.order == 'new' else [self.keys, self.order])]
+                *([10 ** 9, 'counted'] if self.order == 'new' else [self.keys, self.order]), self.runs]
 
     def h2load(self, server, seconds):
         server.write('urls', '\n'.join(
@@ -77,15 +77,15 @@ class Load:
 
     def fill(self, server):
         """Asks for every key, and checks one body against the origin's."""
-        if self.order == 'random':
+        if self.order in ('random', 'mix'):
             filling = dataclasses.replace(self, order='once', protocol='', connections=16)
             output_of(filling.wrk(server, 900))
         if server.origin and self.method == 'GET':
             assert call(server.port, self.target(1)).body == call(server.origin.port, self.target(1)).body
 
 
-def fetches(origin):
-    return int(call(origin.port, '/count').body)
+def fetches(origin, kind=''):
+    return int(call(origin.port, f'/count/{kind}'.rstrip('/')).body)
 
 
 def costs(pairs, seconds=2):

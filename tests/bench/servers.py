@@ -36,7 +36,7 @@ class Server:
     def __init__(self, name, origin=None, **options):
         self.name, self.origin, self.options = name, origin, options
         self.port, self.admin, self.tls_port = free_port(), free_port(), free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix='corral-bench-'))
+        self.folder = Path(tempfile.mkdtemp(prefix='corral-bench-', dir='/dev/shm' if name == 'nginx' else None))
         self.folder.chmod(0o777)
         self.memory_mb = options.get('memory_mb', 1024)
         if options.get('tls'):
@@ -82,8 +82,11 @@ class Server:
         return sum(time.clock_gettime(~pid << 3 | 2) for pid in self.pids())
 
     def resident_bytes(self):
-        return sum(int(Path(f'/proc/{pid}/smaps_rollup').read_text().split('Anonymous:')[1].split()[0]) * 1024
-                   for pid in self.pids())
+        return sum(int(Path(f'/proc/{pid}/status').read_text().split(kind)[1].split()[0]) * 1024
+                   for pid in self.pids() for kind in ['RssAnon:', 'RssShmem:'])
+
+    def peak_bytes(self):
+        return sum(int(Path(f'/proc/{pid}/status').read_text().split('VmHWM:')[1].split()[0]) * 1024 for pid in self.pids())
 
     def metric(self, name):
         lines = call(self.admin, '/metrics').body.decode().splitlines()
@@ -102,8 +105,8 @@ class Server:
     def floor(self):
         return f'exec {BUILD}/floor {self.port}'
 
-    def bare_libcurl(self):
-        return f'exec {BUILD}/bare-curl {self.port} http://127.0.0.1:{self.origin.port}/n/1024/a'
+    def relay(self):
+        return f'exec {BUILD}/relay {self.port} {self.origin.port}'
 
     def redis(self):
         return f'exec redis-server --bind 127.0.0.1 --port {self.port} --save ""'
@@ -116,7 +119,7 @@ class Server:
             [cache]
             memory = {self.memory_mb}MB
             {self.options.get('conf', '')}''')
-        return (f'exec {BUILD}/corral -c conf --listen {self.port} --admin {self.admin} '
+        return (f'exec {self.options.get("binary", BUILD / "corral")} -c conf --listen {self.port} --admin {self.admin} '
                 f'--workers {self.options.get("workers", 1)} --upstream http://127.0.0.1:{self.origin.port} '
                 + (f'--redis redis://127.0.0.1:{redis.port}' if redis else ''))
 

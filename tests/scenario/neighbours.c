@@ -74,10 +74,12 @@ TEST(a_reader_that_fell_behind_never_gets_two_versions_joined) {
     origin_hold(HOLD_HEAD);
     Wire *stalled = begin_stalled(corral, "/");
     AWAIT(origin_count() == 1);
-    herd_finish(herd_gather(ALONE(corral), 1, "/", ""));
+    Herd quick = herd_gather(ALONE(corral), 1, "/", "");
     origin_answers(.headers = CACHEABLE, .body = repeated("another ", 4 << 20), .is_chunked = true);
+    herd_finish(quick);
     Message answer = wire_finish(stalled);
-    ck_assert(!answer.is_whole && answer.is_pattern);
+    /* One that had not been sent a byte may have the second version whole. */
+    ck_assert(answer.is_whole ? strncmp(answer.body, "another ", 8) == 0 : answer.is_pattern);
 }
 
 TEST(each_herd_on_a_body_over_max_object_shares_one_fetch) {
@@ -121,4 +123,21 @@ TEST(compression_that_cannot_keep_up_is_skipped) {
                             "stored");
         assert_cache_status(get_with(corral, format("/%d", i), "Accept-Encoding: gzip\r\n"), "hit");
     }
+}
+
+/* The socket holds the first body's pages while their place is given to others. */
+TEST(a_large_body_on_its_way_is_untouched_by_those_that_replace_it) {
+    enum { SIZE = 150000 };
+    origin_answers(.headers = CACHEABLE, .size = SIZE);
+    Instance *corral = instance_start("[cache]\nmemory = 1MB");
+    get(corral, "/");
+    Wire *slow = begin_stalled(corral, "/");
+    Message answer = wire_read_head(slow);
+    assert_cache_status(answer, "hit");
+    purge_everywhere(corral, NULL, "{\"all\": true}");
+    origin_answers(.headers = CACHEABLE, .body = repeated("x", SIZE));
+    for (int i = 0; i < 30; i++)
+        get(corral, format("/%d", i));
+    wire_read_body(slow, &answer);
+    assert_pattern(answer, SIZE);
 }
