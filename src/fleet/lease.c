@@ -126,11 +126,10 @@ static void renew(Lease *lease) {
 static void move_to_entry(Lease *lease) {
     Entry *entry = atomic_exchange(&lease->move_to, NULL);
     Key old_key = lease->claim.order.key;
-    if (entry && (lease->state == LEASE_HELD || lease->state == LEASE_LOST))
-        lease->claim.order.key = entry->node.key;
-    if (entry && lease->state == LEASE_HELD) {
+    if (entry && (lease->state == LEASE_HELD || lease->state == LEASE_LOST)) {
         Command command = {0};
-        claim_move(&lease->claim, &command, entry, old_key);
+        lease->claim.order.key = entry->node.key;
+        claim_move(&lease->claim, &command, entry, old_key, lease->state == LEASE_LOST);
         call(lease, &command, on_renewed);
     }
     entry_release(entry);

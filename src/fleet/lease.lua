@@ -131,10 +131,10 @@ end
 
 -- The response turned out to belong under another key, whose lease replaces the old one. If a purge
 -- gave the old lease away, its waiters still need the list, to find what we will hand over.
-function actions.move(value, list, list_time, publish, old_channel)
+function actions.move(value, list, list_time, publish, old_channel, was_lost)
     local old_lease = KEYS[9]
     local ours, holder = is_ours(old_lease)
-    local is_lost = holder and not ours
+    local is_lost = was_lost == '1' or (holder and not ours)
     if is_lost and generation_of(value) == generation() then return {'lost'} end
     store_vary_list(list, list_time)
     redis.call(publish, old_channel, '')

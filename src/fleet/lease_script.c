@@ -171,13 +171,15 @@ void claim_renew(const Claim *claim, Command *command) {
     add_lease_value(command, claim);
 }
 
-void claim_move(const Claim *claim, Command *command, const Entry *entry, Key old_key) {
+void claim_move(const Claim *claim, Command *command, const Entry *entry, Key old_key,
+                bool is_lost) {
     add_keys(command, claim, KEYS_TO_MOVE);
     add_key_word(command, claim, "lease", old_key);
     add_action(command, claim, "move");
     add_lease_value(command, claim);
     add_vary_index(command, claim, entry, clock_now());
     add_announcement(command, claim, old_key);
+    command_add_number(command, is_lost);
 }
 
 void claim_start_upload(const Claim *claim, Command *command) {

@@ -33,7 +33,8 @@ void claim_add_upload_key(Buffer *out, const Claim *claim);
 void claim_look(Claim *claim, Command *command, Position position);
 void claim_renew(const Claim *claim, Command *command);
 /* The claim must have the entry's key already. */
-void claim_move(const Claim *claim, Command *command, const Entry *entry, Key old_key);
+void claim_move(const Claim *claim, Command *command, const Entry *entry, Key old_key,
+                bool is_lost);
 void claim_start_upload(const Claim *claim, Command *command);
 /* `upload` is the shipment that took the entry's body, or NULL if the body goes with it. */
 void claim_settle(const Claim *claim, Command *command, const Settlement *settlement,

@@ -9,14 +9,14 @@ static Fleet *fleet;
 static Cache *cache;
 static const Key key = {1, 2};
 
-static void start(void) {
+static void start(Time lease) {
     static RedisConfig config;
     static Text seed;
     redis = redis_start("");
     seed = text_of(format("127.0.0.1:%d", redis->port));
     config = (RedisConfig){.prefix = TEXT("corral"),
                            .timeout = 10 * SECOND,
-                           .lease = MINUTE,
+                           .lease = lease,
                            .seeds = {.items = &seed, .count = 1}};
     cache = cache_new(64 << 20);
     REQUIRE(freopen("log", "w", stderr), "cannot open a log");
@@ -53,9 +53,9 @@ static void overtake(void) {
     AWAIT(*redis_say(redis, "PUBSUB CHANNELS *lease*"));
     redis_say(redis, "EVAL %s 0",
               "local new = string.format('%016x', redis.call('INCR', 'purges')) "
-              "redis.call('SET', redis.call('KEYS', '*:generation')[1], new, 'KEEPTTL') "
+              "redis.call('SET', redis.call('KEYS', '*:generation')[1], new, 'PX', 60000) "
               "redis.call('SET', redis.call('KEYS', '*:lease:*')[1], "
-              "string.rep(new, 3) .. string.rep('0', 16), 'KEEPTTL')");
+              "string.rep(new, 3) .. string.rep('0', 16), 'PX', 60000)");
 }
 
 /* Gives the id of an entry whose fetch began at `number`. */
@@ -97,7 +97,7 @@ TEST_EACH(a_purged_entry_goes_to_those_who_waited, 6) {
     size_t size = which % 2 ? 1 << 20 : 10;
     bool is_overtaken = which / 2 > 0;
     bool knows_of_purge = which / 2 < 2;
-    start();
+    start(MINUTE);
     Lease *holder = take();
     Lease *waiter = wait_since(7);
     if (is_overtaken)
@@ -109,7 +109,7 @@ TEST_EACH(a_purged_entry_goes_to_those_who_waited, 6) {
 }
 
 TEST(a_purged_entry_is_of_no_use_if_it_began_before_the_wait) {
-    start();
+    start(MINUTE);
     Lease *holder = take();
     Lease *waiter = wait_since(8);
     settle(holder, 7, 10, true, ANSWER_SETTLED);
@@ -118,7 +118,7 @@ TEST(a_purged_entry_is_of_no_use_if_it_began_before_the_wait) {
 }
 
 TEST(a_purged_entry_is_kept_from_those_who_come_later) {
-    start();
+    start(MINUTE);
     settle(take(), 7, 10, true, ANSWER_SETTLED);
     Lease *holder = take();
     Lease *waiter = wait_since(0);
@@ -128,11 +128,32 @@ TEST(a_purged_entry_is_kept_from_those_who_come_later) {
 }
 
 TEST(a_handover_can_be_looked_past) {
-    start();
+    start(MINUTE);
     Lease *holder = take();
     Lease *waiter = wait_since(0);
     expect_handover(waiter, settle(holder, 7, 10, true, ANSWER_SETTLED), 7, 10);
     lease_look_past_entry(waiter);
     expect(waiter, ANSWER_LEASE);
+    stop(waiter);
+}
+
+TEST_EACH(a_holder_that_a_purge_overtook_still_tells_what_the_key_varies_on, 2) {
+    bool learns_of_loss = which;
+    start(learns_of_loss ? 6 * SECOND : MINUTE);
+    Lease *holder = take();
+    Lease *waiter = wait_since(0);
+    overtake();
+    AWAIT(!learns_of_loss || lease_is_lost(holder));
+    Entry *variant = entry_new((Text[PART_COUNT]){[PART_VARY] = TEXT("x-who")});
+    variant->node.key = (Key){3, 4};
+    variant->born = variant->expires = clock_now();
+    lease_move(holder, variant);
+    Answer answer = expect(waiter, ANSWER_ENTRY);
+    ck_assert(answer.entry->flags & ENTRY_IS_VARY_INDEX);
+    AWAIT(lease_is_lost(holder));
+    ck_assert_int_eq(count_of(redis_say(redis, "KEYS *:lease:*"), "lease"), 1);
+    entry_release(answer.entry);
+    entry_release(variant);
+    lease_release(holder);
     stop(waiter);
 }

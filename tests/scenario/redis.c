@@ -27,6 +27,28 @@ TEST(rediss_is_verified) {
     AWAIT(strstr(instance_log(wary[1]), "mismatch"));
 }
 
+static const struct {
+    const char *scheme, *settings, *error;
+} bad_identities[] = {
+    {"rediss", "client_key = a.key", "client_key has no use without client_certificate"},
+    {"redis", "client_certificate = a.pem", "needs a url that starts with rediss"},
+    {"rediss", "client_certificate = none.pem", "cannot read"},
+    {"rediss", "client_certificate = a.pem", "not a PEM certificate whose key"},
+    {"rediss", "client_certificate = a.pem\nclient_key = b.key", "not a PEM certificate whose key"},
+};
+
+TEST_EACH(a_client_certificate_that_cannot_be_used_is_refused, COUNT(bad_identities)) {
+    make_certificate("a");
+    make_certificate("b");
+    write_file("conf",
+               format("[redis]\nurl = %s://127.0.0.1:%d\n%s\n", bad_identities[which].scheme,
+                      reserve_port(), bad_identities[which].settings));
+    Run refused = run("timeout 20 %s -c conf --listen %d --admin %d --upstream http://127.0.0.1:%d",
+                      binary_path(), reserve_port(), reserve_port(), reserve_port());
+    assert_has(refused.output, bad_identities[which].error);
+    ck_assert_int_ne(refused.status, 0);
+}
+
 #define PRELOAD_HOSTS \
     "export LD_PRELOAD=./hosts.so ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"
 
