@@ -44,9 +44,11 @@ static void send_batch(void *owner) {
 
 static Batch *gathering_batch(Worker *worker) {
     List *batches = &worker->late_purges;
-    Batch *batch = list_is_empty(batches) ? NULL : OWNER_OF(batches->previous, Batch, link);
-    if ((batch && !batch->gap) || !(batch = calloc(1, sizeof *batch)))
-        return batch;
+    if (!list_is_empty(batches) && !OWNER_OF(batches->previous, Batch, link)->gap)
+        return OWNER_OF(batches->previous, Batch, link);
+    Batch *batch = calloc(1, sizeof *batch);
+    if (!batch)
+        return NULL;
     batch->worker = worker;
     list_append(batches, &batch->link);
     task_init(&batch->order.done, worker->loop, on_purged, batch);

@@ -6,6 +6,8 @@
 #include "request/facts.h"
 #include "worker/encoder.h"
 
+#include <assert.h>
+
 /* A client with a fast link must not keep the others from their turn. */
 enum { CHUNKS_PER_TURN = 16 };
 
@@ -71,6 +73,7 @@ RelayResult relay_begin(Relay *relay, Client *client, Waiter *waiter,
 static void repeat(Relay *relay, Client *client, Waiter *waiter, const FlightStatus *status) {
     *relay = (Relay){relay->left, entry_hold(status->entry), status->progress.length,
                      waiter->position, waiter->checksum};
+    assert(relay->head);
     FillOrder order = facts_order(client, &(Lookup){0}, FILL_REPEAT, (Marker){0});
     order.asks_for_gzip = block_get(entry_block(relay->head), TEXT("content-encoding")).size;
     flight_leave(waiter);
@@ -83,6 +86,7 @@ static bool is_same_field(const Entry *a, const Entry *b, Text name) {
 }
 
 static bool has_same_head(const Relay *relay, const FlightStatus *status) {
+    assert(status->entry);
     return status->entry->status == relay->head->status &&
            status->progress.length == relay->length &&
            is_same_field(status->entry, relay->head, TEXT("etag")) &&

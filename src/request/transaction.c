@@ -264,6 +264,7 @@ static void take_miss(Transaction *transaction, const Lookup *lookup, bool is_hi
 
 /* Once the fleet has been asked, a copy that it could not confirm is as good as there is. */
 static bool is_refreshed(const Transaction *transaction, const Lookup *lookup) {
+    assert(transaction->wait);
     return (lookup->use == USE_FRESH ||
             (lookup_is_unconfirmed(lookup) && transaction->journey.rounds)) &&
            lookup->entry->id != transaction->wait->refresh.replaced_id;
