@@ -164,15 +164,18 @@ static void begin_stopping(Daemon *daemon) {
 
 /* Handing over */
 
-static const char handover_refusal[] = "the handover is refused; this process goes on serving";
+static void refuse_handover(const Daemon *daemon, int caller, Text causes) {
+    if (daemon->phase == SERVING)
+        metric_set(METRIC_RELOAD_FAILED, 1);
+    refuse(caller, causes, "the handover is refused; this process goes on");
+}
 
 static void on_handover_ended(void *owner, Text faults) {
     Daemon *daemon = owner;
     Service *service = &daemon->service;
     enter(daemon, faults.size ? SERVING : RETIRING);
     if (faults.size) {
-        metric_set(METRIC_RELOAD_FAILED, 1);
-        refuse(daemon->upgrade_caller, faults, handover_refusal);
+        refuse_handover(daemon, daemon->upgrade_caller, faults);
         return;
     }
     int pid = (int)daemon->successor.pid;
@@ -211,7 +214,7 @@ static void hand_over(Daemon *daemon, int caller) {
         daemon->upgrade_caller = caller;
         log_info("starting process %d to take over", (int)daemon->successor.pid);
     } else {
-        refuse(caller, buffer_text(&errors), handover_refusal);
+        refuse_handover(daemon, caller, buffer_text(&errors));
     }
     buffer_free(&errors);
 }

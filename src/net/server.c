@@ -78,9 +78,11 @@ static void sweep(void *owner) {
     LIST_EACH (link, &server->connections)
         connection_check(OWNER_OF(link, Connection, link), now);
     arrivals_expire(server, now);
-    if (server->is_draining && now - server->drain_began >= TRANSIT_TIME)
+    if (server->is_draining && now >= server->closes_idle_at) {
+        server->closes_idle_at = NEVER; /* from here on, each response sets its own deadline */
         LIST_EACH (link, &server->connections)
             connection_drain(OWNER_OF(link, Connection, link));
+    }
     timer_set(&server->sweep, sweep_interval);
 }
 
@@ -120,7 +122,7 @@ bool server_listen(Server *server, int fd, bool secure) {
 
 void server_drain(Server *server) {
     server->is_draining = true;
-    server->drain_began = clock_now();
+    server->closes_idle_at = clock_now() + TRANSIT_TIME;
     for (List *link; (link = list_take(&server->acceptors));) {
         Acceptor *acceptor = OWNER_OF(link, Acceptor, link);
         /* Closing would reset the clients that the kernel has already let in. */

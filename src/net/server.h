@@ -24,7 +24,7 @@ typedef struct {
     Tls *tls;
     size_t connection_limit;
     bool is_draining;
-    Time drain_began;
+    Time closes_idle_at;
     List acceptors, arrivals, connections, closed;
     Timer sweep;
     Task reaper;

@@ -4,6 +4,7 @@
 #include "harness/instance.h"
 #include "harness/redis.h"
 
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -133,6 +134,44 @@ TEST(purges_that_redis_has_yet_to_take_are_sent_by_the_new_process) {
     AWAIT(strcmp(get(other, "/a").body, "1:") != 0);
 }
 
+TEST(a_frozen_old_process_holds_up_purges_only_for_a_while_and_is_no_longer_believed) {
+    Instance *corral = start_kind(0);
+    get(corral, "/b");
+    Wire *write = open_write(corral, "/b");
+    pid_t old = instance_hand_over(corral);
+    suspend(old);
+    purge_everywhere(corral, NULL, PURGE_A);
+    assert_has(instance_log(corral), "the old process is gone or stuck");
+    ck_assert(!is_hit(corral, "/b"));
+    kill(old, SIGCONT);
+    finish_write(write);
+    ck_assert_int_eq(reap(old, 0), 0);
+}
+
+static atomic_bool has_purged;
+
+static void *purge_one_by_one(void *corral) {
+    for (int i = 0; i < 300; i++, scratch_reset()) {
+        purge_everywhere(corral, NULL, format("{\"urls\": [\"/%d\"]}", i));
+        usleep(1000); /* spreads them over the steps of a handover */
+    }
+    has_purged = true;
+    return NULL;
+}
+
+TEST(no_purge_is_lost_while_the_cache_is_being_copied) {
+    Instance *corral = start_kind(0);
+    origin_answers(.headers = CACHEABLE, .size = 100000);
+    for (int i = 0; i <= 300; i++)
+        get(corral, format("/%d", i));
+    in_background(purge_one_by_one, corral);
+    while (!has_purged)
+        hand_over(corral);
+    ck_assert(is_hit(corral, "/300"));
+    for (int i = 0; i < 300; i++)
+        REQUIRE(!is_hit(corral, format("/%d", i)), "the purge of /%d was lost", i);
+}
+
 static void install(const char *script) {
     run("rm -f corral");
     write_file("corral", format("#!/bin/sh\n%s\n", script));
@@ -144,6 +183,7 @@ static void assert_refused(const Instance *corral, const char *cause) {
     ck_assert_int_eq(upgrade.status, 1);
     assert_has(upgrade.output, cause);
     assert_has(instance_log(corral), cause);
+    ck_assert_int_eq(metric(corral, "reload_failed"), 1);
     assert_body(get(corral, "/a"), "1:");
 }
 

@@ -53,13 +53,21 @@ static size_t collect(char *bytes, size_t one, size_t size, void *body) {
     return size;
 }
 
+/* A restarted instance must not inherit a client's socket, and hold it open. */
+static curl_socket_t open_socket(void *unused, curlsocktype purpose,
+                                 struct curl_sockaddr *address) {
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
 static void ask_securely(CURL *curl, int place, int turn, long version) {
     const char *target = next_target(turn);
     BUFFER_ON_STACK(body, 256);
     curl_easy_setopt(curl, CURLOPT_URL,
                      format("https://127.0.0.1:%d%s", load.tls_ports[place], target));
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     curl_easy_setopt(curl, CURLOPT_CAINFO, "a.test.pem");
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, version);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, "data");
@@ -72,27 +80,41 @@ static void ask_securely(CURL *curl, int place, int turn, long version) {
     buffer_free(&body);
 }
 
+typedef struct {
+    Wire wire;
+    CURL *curl;
+} Client;
+
+static void disconnect(Client *client) {
+    if (client->wire.fd >= 0)
+        wire_close(&client->wire);
+    curl_easy_cleanup(client->curl);
+    *client = (Client){.wire.fd = -1};
+}
+
 /* Kinds 0 and 1 are plain, with new and kept connections; 2 is TLS; the rest are HTTP/2. */
 static void *keep_asking(void *unused) {
     int kind = load.next_kind++;
-    CURL *curl = curl_easy_init();
-    Wire wires[INSTANCES_MAX] = {{-1}, {-1}, {-1}};
+    Client clients[INSTANCES_MAX] = {{.wire.fd = -1}, {.wire.fd = -1}, {.wire.fd = -1}};
     for (int turn = 0; !load.must_stop; turn++, usleep(1000)) {
         int place = random_below(load.count);
-        bool is_in = !load.is_out[place];
-        if (is_in && kind < 2)
-            ask_plainly(&wires[place], place, turn, kind);
-        else if (is_in)
-            ask_securely(curl, place, turn,
+        Client *client = &clients[place];
+        if (load.is_out[place]) {
+            disconnect(client);
+            continue;
+        }
+        if (kind >= 2 && !client->curl)
+            client->curl = curl_easy_init();
+        if (kind < 2)
+            ask_plainly(&client->wire, place, turn, kind);
+        else
+            ask_securely(client->curl, place, turn,
                          kind == 2 ? CURL_HTTP_VERSION_1_1 : CURL_HTTP_VERSION_2TLS);
-        else if (wires[place].fd >= 0 && close(wires[place].fd) == 0)
-            wires[place].fd = -1;
-        load.answers[kind] += is_in;
+        load.answers[kind]++;
         scratch_reset();
     }
     for (int i = 0; i < INSTANCES_MAX; i++)
-        close(wires[i].fd);
-    curl_easy_cleanup(curl);
+        disconnect(&clients[i]);
     load.running--;
     return NULL;
 }
@@ -147,13 +169,13 @@ TEST_EACH(twenty_handovers_lose_no_request_and_cause_no_refetch, 2) {
 
 TEST(a_rolling_restart_behind_a_balancer_loses_no_request_and_causes_no_refetch) {
     RedisServer *redis = redis_start("");
-    start_load(INSTANCES_MAX, "shutdown_delay = 2s");
+    start_load(INSTANCES_MAX, "shutdown_delay = 3s");
     redis_await_settled(redis);
     for (int i = 0; i < INSTANCES_MAX; i++) {
         Instance *instance = load.instances[i];
         kill(instance->pid, SIGTERM);
         AWAIT(admin(instance, "/readyz", NULL).status == 503);
-        await_traffic();
+        assert_body(get(instance, "/0"), "/0");
         load.is_out[i] = true;
         instance_await_exit(instance);
         instance_resume(instance);

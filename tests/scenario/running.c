@@ -128,6 +128,21 @@ TEST(an_idle_connection_may_send_one_more_request_in_a_drain) {
     instance_await_exit(corral);
 }
 
+TEST(a_response_that_promised_keep_alive_before_a_drain_keeps_its_word) {
+    origin_answers(.size = 1 << 20);
+    Instance *corral = instance_start("");
+    origin_hold(HOLD_BODY);
+    Wire *wire = begin_get(corral, "/");
+    Message first = wire_read_head(wire);
+    kill(corral->pid, SIGTERM);
+    AWAIT(strstr(instance_log(corral), "draining"));
+    origin_release();
+    wire_read_body(wire, &first);
+    send_request(wire, "GET /next", "", NULL);
+    assert_pattern(wire_finish(wire), 1 << 20);
+    instance_await_exit(corral);
+}
+
 TEST(a_url_with_a_secret_stays_out_of_the_snapshot) {
     origin_answers(.headers = "Cache-Control: public, max-age=600\r\nVary: X-Who\r\n");
     Instance *corral = instance_start("[cache]\nsnapshot = snapshot");
