@@ -27,8 +27,17 @@ static bool was_killed(int instance, Time from, Time to) {
     return false;
 }
 
-/* When the purge must have reached `reader`. One whose instance died before Redis had it is lost.
- */
+/* A purge whose instance died is made up for by revalidation, if nothing hid the death. */
+static Time deadline_after_death(const Event *purge, int reader, Time died_by) {
+    Time deadline = died_by + CHAOS_VANISH_BOUND;
+    EACH (fault, EVENT_FAULT)
+        if ((fault->instance < 0 || (fault->instance == reader && reader != purge->instance)) &&
+            fault->start < deadline && fault->end + CHAOS_RECOVERY > purge->start)
+            return NEVER;
+    return deadline;
+}
+
+/* When the purge must have reached `reader`. */
 static Time deadline_of(const Event *purge, int reader) {
     Time deadline = purge->end + CHAOS_PURGE_BOUND;
     EACH (fault, EVENT_FAULT)
@@ -37,7 +46,7 @@ static Time deadline_of(const Event *purge, int reader) {
             fault->start < deadline && fault->end + CHAOS_RECOVERY > purge->start)
             deadline = MAX(deadline, fault->end + CHAOS_RECOVERY);
     if (was_killed(purge->instance, purge->start, deadline))
-        return NEVER;
+        return deadline_after_death(purge, reader, deadline);
     return reader == purge->instance ? purge->end : deadline;
 }
 
@@ -58,7 +67,8 @@ static void check_read(const Event *read) {
 }
 
 /* Since the key's last quiet moment, each purge allows two fetches, as it may reach a holder just
- * after Redis. While a fault is felt, each instance may fetch for itself. */
+ * after Redis. So does the revalidation after a death. While a fault is felt, each instance may
+ * fetch for itself. */
 static void check_fetch(const Event *fetch) {
     Time from = fetch->start - 2 * SECOND;
     int fetches = 0;
@@ -71,6 +81,9 @@ static void check_fetch(const Event *fetch) {
     EACH (purge, EVENT_PURGE)
         causes += purge->key == fetch->key && purge->start <= fetch->start &&
                   purge->end >= from - (faults ? 3 * CHAOS_RECOVERY : CHAOS_PURGE_BOUND);
+    EACH (fault, EVENT_FAULT)
+        causes += fault->fault == FAULT_KILL && fault->start <= fetch->start &&
+                  fault->end + CHAOS_VANISH_BOUND + CHAOS_RECOVERY >= from;
     int allowed = (1 + 2 * causes + faults) * (faults ? CHAOS_INSTANCES : 1);
     REQUIRE(fetches <= allowed,
             "key %d: %d fetches within 2 s, where %d purges and %d faults allow %d", fetch->key,

@@ -10,6 +10,8 @@ enum { CHAOS_INSTANCES = 5, CHAOS_KEYS = 30 };
 /* After a fault: a greeting that times out (2 s), the longest pause before reconnecting (2 s), and
  * the run's recheck_within (1 s). */
 #define CHAOS_RECOVERY (5 * SECOND)
+/* docs/purging.md: the rest of the fleet revalidates when a member has vanished. */
+#define CHAOS_VANISH_BOUND (15 * SECOND)
 
 typedef enum {
     FAULT_KILL,
