@@ -35,6 +35,12 @@ static int spend(const Instance *instance, int most) {
     return count;
 }
 
+static void await_remaining(const Instance *instance, int64_t count) {
+    int64_t limit = metric(instance, "rate_limit");
+    ck_assert_int_ge(limit, count);
+    AWAIT(metric(instance, "rate_remaining") == count);
+}
+
 /* Any lag between corral and the origin could bunch requests, so the check is from the start: the
  * nth group of five cannot come sooner than n seconds after the first request was made. */
 TEST_EACH(requests_wait_their_turn_on_every_instance_and_hits_cost_nothing, 4) {
@@ -103,6 +109,32 @@ TEST(without_redis_a_snapshot_keeps_what_was_spent_through_a_crash) {
     instance_kill(corral);
     instance_resume(corral);
     ck_assert_int_eq(spend(corral, 99), 4);
+}
+
+TEST(each_instance_keeps_to_its_part_without_redis_and_tells_the_new_one_everything) {
+    RedisServer *redis = redis_start("");
+    Instance **fleet = fleet_of(3, UPSTREAM "max_rate = 100/d");
+    ck_assert_int_eq(spend(fleet[0], 10), 10);
+    for (int i = 0; i < 3; i++)
+        await_remaining(fleet[i], 90);
+    redis_kill(redis);
+    ck_assert_int_eq(spend(fleet[0], 99), 30);
+    ck_assert_int_eq(spend(fleet[1], 20), 20);
+    redis_resume(redis);
+    for (int i = 0; i < 3; i++)
+        await_remaining(fleet[i], 40);
+    ck_assert_int_eq(spend(fleet[0], 99), 40);
+}
+
+TEST(what_redis_loses_is_restored_once) {
+    RedisServer *redis = redis_start("");
+    Instance **fleet = fleet_of(3, UPSTREAM "max_rate = 100/d");
+    spend(fleet[0], 30);
+    for (int i = 0; i < 3; i++)
+        await_remaining(fleet[i], 70);
+    redis_say(redis, "FLUSHALL");
+    AWAIT(strstr(redis_say(redis, "KEYS *:rate:*"), "rate"));
+    ck_assert_int_eq(spend(instance_start(UPSTREAM "max_rate = 100/d"), 99), 70);
 }
 
 static bool hang_up_once(Exchange *exchange, Reply *reply) {
