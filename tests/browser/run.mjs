@@ -64,7 +64,7 @@ async function checkOverview(page, corral) {
 async function checkAdviceAndExplain(page) {
   await page.selectOption('#watch-for', '30s');
   await page.click('#watch');
-  await see(page, '#watch-state', /Watched ([6-9]|\d\d)/);
+  await see(page, '#watch-state', /Watched ([6-9]|\d\d)[.\d]* s/);
   await sleep(1000 * (process.env.RUN_FOR ?? 0));
   if (await page.isVisible('#watch-progress')) await page.click('#watch');
   await see(page, '#findings', '/categories/{id}');
