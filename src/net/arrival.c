@@ -1,7 +1,7 @@
 #include "net/arrival.h"
 
 #include "base/log.h"
-#include "net/connection.h"
+#include "net/http1.h"
 #include "net/proxy_header.h"
 
 #include <errno.h>
@@ -23,7 +23,8 @@ static void finish(Arrival *arrival, bool is_admitted) {
     int fd = event_get_fd(&arrival->event);
     event_del(&arrival->event);
     list_remove(&arrival->link);
-    if (!is_admitted || !connection_open(arrival->server, fd, arrival->peer, arrival->secure))
+    if (!is_admitted ||
+        !connection_open(arrival->server, fd, arrival->peer, arrival->secure, http1_start))
         close(fd);
     --*arrival->server->connection_count;
     free(arrival);

@@ -1,7 +1,6 @@
 #include "net/connection.h"
 
 #include "base/metrics.h"
-#include "net/http1.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -207,13 +206,13 @@ static void on_event(evutil_socket_t fd, short what, void *context) {
     update_interest(connection);
 }
 
-bool connection_open(Server *server, int fd, Ip peer, bool secure) {
+bool connection_open(Server *server, int fd, Ip peer, bool secure, CodecStart start_codec) {
     Connection *connection = malloc(sizeof *connection);
     if (!connection)
         return false;
     *connection = (Connection){.server = server, .peer = peer, .is_reading = true};
     if ((secure && !(connection->tls = tls_open(server->tls, &server->sealed))) ||
-        !http1_start(connection)) {
+        !start_codec(connection)) {
         tls_session_free(connection->tls);
         free(connection);
         return false;

@@ -32,8 +32,11 @@ typedef struct {
     Socket socket;
 } Connection;
 
+/* Sets `events` and `codec`. False without memory. */
+typedef bool (*CodecStart)(Connection *connection);
+
 /* For the server. On failure the descriptor stays the caller's. */
-bool connection_open(Server *server, int fd, Ip peer, bool secure);
+bool connection_open(Server *server, int fd, Ip peer, bool secure, CodecStart start_codec);
 void connection_check(Connection *connection, Time now);
 void connection_drain(Connection *connection);
 void connection_free(Connection *connection);

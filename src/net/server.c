@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/metrics.h"
 #include "net/arrival.h"
-#include "net/connection.h"
+#include "net/http1.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -42,7 +42,8 @@ static bool admit(const Acceptor *acceptor, int fd, Ip peer) {
     const ServerConfig *config = server->config;
     bool is_relayed = config->proxy_protocol && server->is_counted && server_trusts(config, peer);
     return *server->connection_count < server->connection_limit &&
-           (is_relayed ? arrival_open : connection_open)(server, fd, peer, acceptor->secure);
+           (is_relayed ? arrival_open(server, fd, peer, acceptor->secure)
+                       : connection_open(server, fd, peer, acceptor->secure, http1_start));
 }
 
 static bool accept_one(Acceptor *acceptor) {

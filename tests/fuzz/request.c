@@ -4,7 +4,7 @@
 
 #include "cache/key.h"
 #include "graphql/operation.h"
-#include "net/connection.h"
+#include "net/http1.h"
 #include "route/mapping.h"
 
 #include <unistd.h>
@@ -70,7 +70,7 @@ void fuzz(Text input) {
     size_t step = text_take_binary(&input, 1);
     int ends[2];
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends);
-    connection_open(&server, ends[0], in6addr_any, false);
+    connection_open(&server, ends[0], in6addr_any, false, http1_start);
     while (input.size && count) {
         Text piece = text_first(input, step < 128 ? MAX(step + 1, input.size / 32) : SIZE_MAX);
         input = text_after(input, piece.size);
