@@ -233,20 +233,52 @@ static void add_group(Text group, void *list) {
     purge_add(list, purge_of(PURGE_TAG, group, PURGE_HARD));
 }
 
+static void add_side_effects(const Purging *purging, const CacheRequest *request,
+                             const Fields *response) {
+    add_location(purging, request, fields_get(response, FIELD_LOCATION));
+    add_location(purging, request, fields_get(response, FIELD_CONTENT_LOCATION));
+    add_listed(purging, request);
+}
+
+static void add_groups(Buffer *list, const Fields *response) {
+    if (fields_have(response, FIELD_CACHE_GROUP_INVALIDATION))
+        FIELDS_EACH (field, response)
+            if (field->id == FIELD_CACHE_GROUP_INVALIDATION)
+                tags_in_field(field->id, field->value, add_group, list);
+}
+
 /* A 5xx may follow a commit, but it also says that the old copy may soon be needed. */
 void invalidation_add_write(Buffer *list, const CacheRequest *request, int status,
                             const Fields *response) {
     Purging purging = purging_for(list, request, status >= 500 ? PURGE_EXPIRE : PURGE_HARD);
     if (status / 100 != 4) {
         add_own_url(&purging, request);
-        add_location(&purging, request, fields_get(response, FIELD_LOCATION));
-        add_location(&purging, request, fields_get(response, FIELD_CONTENT_LOCATION));
-        add_listed(&purging, request);
+        add_side_effects(&purging, request, response);
         if (cache_request_may_mutate(request))
             add_queries(&purging, request);
     }
-    if (fields_have(response, FIELD_CACHE_GROUP_INVALIDATION))
-        FIELDS_EACH (field, response)
-            if (field->id == FIELD_CACHE_GROUP_INVALIDATION)
-                tags_in_field(field->id, field->value, add_group, list);
+    add_groups(list, response);
+}
+
+void invalidation_add_side_effects(Buffer *list, const CacheRequest *request,
+                                   const Fields *response) {
+    Purging purging = purging_for(list, request, PURGE_HARD);
+    add_side_effects(&purging, request, response);
+    add_groups(list, response);
+}
+
+void invalidation_add_tags(Buffer *list, Text tags) {
+    tags_in_field(FIELD_ROUTE_TAGS, tags, add_group, list);
+}
+
+bool invalidation_may_go_by_objects(const CacheRequest *mutation) {
+    const Config *config = mutation->route->config;
+    bool is_chosen = mutation->route->graphql_purge == GRAPHQL_PURGE_OBJECTS;
+    if (!is_chosen || !config->routes_name_methods)
+        return is_chosen;
+    CacheRequest *get =
+        cache_request_for_url(config, mutation->http.target, mutation->http.host, TEXT(""));
+    bool has_tags = get && get->route->graphql_purge == GRAPHQL_PURGE_OBJECTS;
+    cache_request_release(get);
+    return has_tags;
 }

@@ -13,3 +13,11 @@ bool invalidation_add_prefix(Buffer *list, const Config *config, Text prefix, bo
  * if no answer came. A 4xx purges nothing, and a 5xx only expires. */
 void invalidation_add_write(Buffer *list, const CacheRequest *request, int status,
                             const Fields *response);
+
+/* What a successful write invalidates besides its own URL and its endpoint's queries. */
+void invalidation_add_side_effects(Buffer *list, const CacheRequest *request,
+                                   const Fields *response);
+/* `tags` is in the form of Corral-Tags. */
+void invalidation_add_tags(Buffer *list, Text tags);
+/* True if the queries to its endpoint are tagged by their objects, whichever their method. */
+bool invalidation_may_go_by_objects(const CacheRequest *mutation);

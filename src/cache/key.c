@@ -1,5 +1,6 @@
 #include "cache/key.h"
 
+#include "graphql/operation.h"
 #include "http/names.h"
 
 static bool is_credential(const CacheConfig *cache, Text name, FieldId id) {
@@ -182,7 +183,14 @@ static void add_peer(Digest *digest, const CacheRequest *request) {
     digest_add(digest, (Text){(const char *)&request->http.peer, sizeof(Ip)});
 }
 
-enum { KEY_OF_REQUEST, KEY_OF_VARIANT, KEY_OF_LANGUAGE, KEY_OF_ADMITTED, KEY_OF_URL_SECRET };
+enum {
+    KEY_OF_REQUEST,
+    KEY_OF_VARIANT,
+    KEY_OF_LANGUAGE,
+    KEY_OF_ADMITTED,
+    KEY_OF_URL_SECRET,
+    KEY_OF_GRAPHQL
+};
 
 void cache_request_make_key(CacheRequest *request) {
     const Request *http = &request->http;
@@ -190,6 +198,10 @@ void cache_request_make_key(CacheRequest *request) {
     Digest digest;
     digest_start(&digest);
     digest_add_key(&digest, request->route->policy);
+    Key meaning;
+    bool is_graphql = has_body && graphql_digest(http, &meaning);
+    if (is_graphql)
+        digest_add_number(&digest, KEY_OF_GRAPHQL);
     /* An entry that names its URL with the secret in clear is out of a purge's reach, so it must
      * not be found. */
     digest_add_number(&digest, request->is_admitted      ? KEY_OF_ADMITTED
@@ -199,7 +211,9 @@ void cache_request_make_key(CacheRequest *request) {
         digest_add_key(&digest, request->identity);
     digest_add(&digest, request->target);
     digest_add(&digest, has_body ? http->method : TEXT(""));
-    if (has_body)
+    if (is_graphql)
+        digest_add_key(&digest, meaning);
+    else if (has_body)
         digest_add(&digest, http->body);
     if (request->route->pass_host) {
         add_lower(&digest, http->host);

@@ -134,23 +134,8 @@ static Reason find_bypass(const CacheRequest *request) {
     return has_foreign_range(&http->fields) ? REASON_RANGE_UNIT : request->bypass;
 }
 
-static bool is_sent_to_graphql(const CacheRequest *request) {
-    const Request *http = &request->http;
-    return request->route->has_seen_graphql ||
-           text_contains_like(target_path(http->target), TEXT("graphql")) ||
-           text_contains_like(fields_get(&http->fields, FIELD_CONTENT_TYPE), TEXT("graphql"));
-}
-
-/* Ordinary writes are spared the parsing of their bodies. */
 bool cache_request_may_mutate(const CacheRequest *request) {
-    const Request *http = &request->http;
-    if (!request_is(http, "POST"))
-        return false;
-    if (!request_has_whole_body(http))
-        return is_sent_to_graphql(request);
-    return (route_caches_method(request->route, http->method) || is_sent_to_graphql(request) ||
-            text_contains_like(http->body, TEXT("mutation"))) &&
-           !graphql_allows_caching(http);
+    return graphql_may_mutate(&request->http, route_caches_method(request->route, TEXT("POST")));
 }
 
 bool cache_request_is_write(const CacheRequest *request, Reason bypass) {

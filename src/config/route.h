@@ -9,6 +9,7 @@
 enum { PATTERN_SEGMENTS_MAX = 32 };
 
 typedef enum { ON_MISS_WAIT, ON_MISS_RETRY } OnMiss;
+typedef enum { GRAPHQL_PURGE_ENDPOINT, GRAPHQL_PURGE_OBJECTS } GraphqlPurge;
 
 typedef enum {
     PATH_IS_PREFIX, /* whatever follows matches too */
@@ -32,7 +33,7 @@ typedef struct Route {
     Words set_request_header, remove_request_headers, set_response_header, remove_response_headers;
     Words bypass_headers, bypass_cookies, bypass_query, status_ttl;
     Words tags, tag_headers, on_write_purge, keep_warm, warm_header;
-    int64_t max_body, max_concurrent, on_miss, retry_status;
+    int64_t max_body, max_concurrent, on_miss, retry_status, graphql_purge;
     Text max_rate, retry_body, retry_content_type;
     Time wait_timeout, fill_timeout, refresh_lead;
     double refresh_beta, jitter;
@@ -56,7 +57,6 @@ typedef struct Route {
     struct RouteCounters *counters;
     /* The only members that change. */
     atomic_uint hints_given;       /* which hints the log has had */
-    atomic_bool has_seen_graphql;  /* it has stored the answer to a GraphQL query */
     atomic_bool has_reported_skew; /* set on [defaults] alone */
 } Route;
 

@@ -78,6 +78,10 @@ static const Setting route[] = {
     ROUTE(on_write_purge, TYPE_PURGES, NULL,
           "What a write purges besides its own URL: URLs, prefixes that end in `*`, and tags. They "
           "may use the route's placeholders."),
+    ROUTE(graphql_purge, TYPE_CHOICE, "endpoint",
+          "What a GraphQL mutation purges: every query to its `endpoint`, or those that hold the "
+          "`objects` that it returns.",
+          .choices = "endpoint objects", .flags = IN_POLICY),
     ROUTE(pass_host, TYPE_SWITCH, "off",
           "Tell the origin the client's `Host` and scheme, and key on both.", .flags = IN_POLICY),
     ROUTE(strip_prefix, TYPE_SWITCH, "off",

@@ -99,15 +99,17 @@ Reason answer_take_head(FillOrder *order, Flight *flight, const Forward *forward
         if (!revalidation_merge(head.fields, order->base))
             return REASON_BAD_RESPONSE;
         head.status = order->base->status;
+        head.object_tags = block_get(entry_part(order->base, PART_HIDDEN), TEXT("corral-tags"));
         head.length = (int64_t)blob_slice(order->base->body).text.size;
         flight_replace_body(flight, order->base->body);
     }
     Attempt attempt = answer_attempt(order, &forward->fetch);
     Time delay = attempt.now - forward->fetch.started_at;
     Reason ruled_out = order->purpose == FILL_REPEAT ? REASON_STREAM : head.refusal;
-    Verdict verdict = intake_judge(&(Intake){order->request, ruled_out, head.status, head.fields,
-                                             head.length, attempt.now, clock_wall(), delay},
-                                   withheld);
+    Verdict verdict =
+        intake_judge(&(Intake){order->request, ruled_out, head.status, head.fields, head.length,
+                               attempt.now, clock_wall(), delay, head.object_tags},
+                     withheld);
     if (!verdict.entry)
         return REASON_NO_MEMORY;
     Head facts = describe(order, &head, &verdict);

@@ -13,6 +13,7 @@ typedef struct {
     int64_t length;
     Reason refusal; /* what its body has shown, if that has been seen */
     bool is_error;  /* though its status does not say so */
+    Text object_tags;
 } OriginHead;
 
 Attempt answer_attempt(const FillOrder *order, const Fetch *fetch);

@@ -225,7 +225,7 @@ static void on_head(void *owner, int status, Fields *fields, int64_t length) {
         move(fill, FILL_REFETCHING);
     else if (!inspection_is_needed(&fill->order, status, fields))
         take_head(fill, (OriginHead){status, fields, length});
-    else if ((fill->inspection = inspection_new(&fill->order, fields, length)))
+    else if ((fill->inspection = inspection_new(&fill->order, status, fields, length)))
         move(fill, FILL_INSPECTING);
     else
         fail(fill, REASON_NO_MEMORY);

@@ -2,6 +2,7 @@
 
 #include "base/job.h"
 #include "encoding/coding.h"
+#include "graphql/objects.h"
 #include "graphql/operation.h"
 #include "graphql/response.h"
 
@@ -21,8 +22,10 @@ struct Inspection {
     InspectionState state;
     Worker *worker;
     size_t limit;
+    int status;
     Coding coding;
-    Buffer block;
+    bool is_persisted, wants_tags;
+    Buffer block, tags;
     int64_t length;
     Spool body;
     Blob *whole;
@@ -34,17 +37,23 @@ struct Inspection {
 
 bool inspection_is_needed(const FillOrder *order, int status, const Fields *fields) {
     const Request *request = &order->request->http;
-    return status == 200 && order->purpose != FILL_REPEAT && !media_is_stream(fields) &&
+    return status_has_body(status) && status != 206 && status / 100 != 3 &&
+           order->purpose != FILL_REPEAT && !media_is_stream(fields) &&
            !(order->purpose == FILL_OWN && request_is(request, "HEAD")) &&
            graphql_is_request(request);
 }
 
-Inspection *inspection_new(const FillOrder *order, const Fields *fields, int64_t length) {
+Inspection *inspection_new(const FillOrder *order, int status, const Fields *fields,
+                           int64_t length) {
+    const CacheRequest *request = order->request;
     Inspection *inspection = malloc(sizeof *inspection);
     if (!inspection)
         return NULL;
     *inspection = (Inspection){.worker = order->worker,
-                               .limit = (size_t)order->request->route->config->cache.max_object,
+                               .limit = (size_t)request->route->config->cache.max_object,
+                               .status = status,
+                               .is_persisted = graphql_is_persisted(&request->http),
+                               .wants_tags = request->route->graphql_purge == GRAPHQL_PURGE_OBJECTS,
                                .coding = coding_of(fields),
                                .length = length};
     spool_init(&inspection->body);
@@ -75,6 +84,15 @@ Reason inspection_add(Inspection *inspection, Text data) {
     return inspection->refusal;
 }
 
+static void read_plain(Inspection *inspection, Text body) {
+    bool is_denial = inspection->status == 401 || inspection->status == 403;
+    inspection->result = graphql_read_response(body, inspection->is_persisted);
+    if (inspection->result != GRAPHQL_CLEAN)
+        inspection->refusal = is_denial ? REASON_STATUS : REASON_GRAPHQL_ERRORS;
+    else if (inspection->wants_tags)
+        objects_tag_query(&inspection->tags, body, clock_now());
+}
+
 /* A body that cannot be decoded may hold anything. */
 static void read_body(void *owner) {
     Inspection *inspection = owner;
@@ -83,9 +101,8 @@ static void read_body(void *owner) {
         inspection->coding == CODING_GZIP ? coding_decompress(body, inspection->limit) : NULL;
     if (inspection->coding != CODING_PLAIN && !plain)
         inspection->refusal = REASON_AS_SENT;
-    else if ((inspection->result = graphql_read_response(plain ? blob_slice(plain).text : body)) !=
-             GRAPHQL_CLEAN)
-        inspection->refusal = REASON_GRAPHQL_ERRORS;
+    else
+        read_plain(inspection, plain ? blob_slice(plain).text : body);
     blob_release(plain);
 }
 
@@ -124,8 +141,12 @@ bool inspection_is_done(const Inspection *inspection) {
 
 OriginHead inspection_head(const Inspection *inspection, Fields *fields) {
     fields_add_block(fields, buffer_text(&inspection->block));
-    return (OriginHead){200, fields, inspection->length, inspection->refusal,
-                        inspection->result == GRAPHQL_FAILED};
+    return (OriginHead){inspection->status,
+                        fields,
+                        inspection->length,
+                        inspection->refusal,
+                        inspection->status == 200 && inspection->result == GRAPHQL_FAILED,
+                        inspection->tags.failed ? TEXT("") : buffer_text(&inspection->tags)};
 }
 
 const Spool *inspection_body(const Inspection *inspection) {
@@ -142,5 +163,6 @@ void inspection_free(Inspection *inspection) {
     blob_release(inspection->whole);
     spool_free(&inspection->body);
     buffer_free(&inspection->block);
+    buffer_free(&inspection->tags);
     free(inspection);
 }

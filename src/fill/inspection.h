@@ -9,7 +9,8 @@ typedef struct Inspection Inspection;
 
 bool inspection_is_needed(const FillOrder *order, int status, const Fields *fields);
 /* NULL without memory. */
-Inspection *inspection_new(const FillOrder *order, const Fields *fields, int64_t length);
+Inspection *inspection_new(const FillOrder *order, int status, const Fields *fields,
+                           int64_t length);
 /* Takes more of the body. Returns why it cannot hold that, if so; the response is then to be
  * released as it is, and `data` was not taken. */
 Reason inspection_add(Inspection *inspection, Text data);

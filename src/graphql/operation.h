@@ -1,13 +1,43 @@
-/* Keeps GraphQL writes out of the cache. A mistake one way swallows a mutation and the other way
- * only costs a fetch, so whatever looks like GraphQL must prove that it is a query. */
+/* What a GraphQL request does, going by its text and by what this process has learnt. A mistake one
+ * way swallows a mutation and the other way only costs a fetch, so a POST that looks like GraphQL
+ * must prove that it is a query. Any thread may call these. */
 #pragma once
 
+#include "base/digest.h"
 #include "http/message.h"
+#include "http/reason.h"
 
-/* True for a request with a whole body that is either not GraphQL, or selects a query. */
+/* The response on which a client repeats a persisted query with its text. */
+#define GRAPHQL_ASK_FOR_TEXT \
+    TEXT("{\"errors\":[{\"message\":\"PersistedQueryNotFound\"," \
+         "\"extensions\":{\"code\":\"PERSISTED_QUERY_NOT_FOUND\"}}]}")
+
+/* These need the whole body. */
+
+/* Why the request must go past the cache, if it must. It also learns that its path takes GraphQL.
+ */
+Reason graphql_examine(const Request *request);
+/* True if it is either not GraphQL, or a query. */
 bool graphql_allows_caching(const Request *request);
-/* True if the operation that `name` selects, or the only one, is a query. */
-bool graphql_selects_query(Text document, Text name);
-
-/* True if the request looks like GraphQL, by its path, its URL or its body. */
+/* True if it looks like GraphQL, by its path, its URL or its body. */
 bool graphql_is_request(const Request *request);
+/* True if it has the hash of a persisted query, with or without the text. */
+bool graphql_is_persisted(const Request *request);
+/* What to key a POST on in place of its body, if it is a query or a hash in JSON. A body that was
+ * seen lately is not parsed again, so a hit allocates nothing. */
+bool graphql_digest(const Request *request, Key *digest);
+
+/* These do not. */
+
+/* True if it may be a mutation. Unless `is_cached`, only a body with some sign of one is parsed. */
+bool graphql_may_mutate(const Request *request, bool is_cached);
+/* True if the start of a POST's body shows that its path takes GraphQL, which is then known. */
+bool graphql_note_start(const Request *request, Text start);
+
+/* For the fleet. A name stands for a hash and an operation's name together. */
+
+/* False if the request has no hash. */
+bool graphql_persisted_name(const Request *request, Key *name);
+void graphql_learn_query(Key name);
+/* True at most once a minute for each name, and only if it names a query. */
+bool graphql_is_due_for_sharing(Key name, Time now);

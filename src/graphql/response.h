@@ -5,8 +5,10 @@
 
 typedef enum {
     GRAPHQL_CLEAN,
-    GRAPHQL_PARTIAL, /* it has errors, and data beside them */
-    GRAPHQL_FAILED,  /* it has errors alone */
+    GRAPHQL_PARTIAL,    /* it has errors, and data beside them */
+    GRAPHQL_FAILED,     /* it has errors alone */
+    GRAPHQL_NEEDS_TEXT, /* the origin ran nothing, as it does not know the persisted query's hash */
 } GraphqlResult;
 
-GraphqlResult graphql_read_response(Text body);
+/* With `needs_data`, a response that has neither data nor errors has failed too. */
+GraphqlResult graphql_read_response(Text body, bool needs_data);

@@ -53,7 +53,10 @@
     X(REQUEST_BODY, "request-body", "A GET with a body, or a body over `max_body`.", \
       "Raise `max_body`.") \
     X(NOT_A_QUERY, "not-a-query", "The GraphQL operation is not provably a query.", \
-      "Send one query in full, not a batch or a hash.") \
+      "Send one query, not a batch; a hash must match its query.") \
+    X(UNKNOWN_HASH, "unknown-hash", \
+      "corral has not seen the text of this persisted GraphQL query.", \
+      "Send the query once with its hash, as clients do when the origin asks for it.") \
     X(OVERRIDE, "override", "A header overrides the request's method or URL.", \
       "Drop it with `remove_request_headers`.") \
     X(PRECONDITION, "precondition", "`If-Match` and `If-Unmodified-Since` are for the origin.", \

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "cache/key.h"
 #include "encoding/coding.h"
-#include "graphql/operation.h"
+#include "graphql/objects.h"
 #include "http/conditional.h"
 #include "http/date.h"
 #include "http/tags.h"
@@ -203,16 +203,6 @@ static void describe_stored(const Draft *draft, Entry *entry) {
                    SECOND);
 }
 
-/* A mutation that is too long to read is known by where it goes. */
-static void learn_of_graphql(const CacheRequest *request) {
-    if (!request_is(&request->http, "POST") || request->route->has_seen_graphql)
-        return;
-    Request needs_proof = request->http;
-    needs_proof.target = TEXT("/graphql");
-    if (graphql_allows_caching(&needs_proof))
-        ((Route *)request->route)->has_seen_graphql = true;
-}
-
 Verdict intake_judge(const Intake *intake, Buffer *withheld) {
     Draft draft = {.intake = intake, .route = intake->request->route};
     fields_remove_hop_by_hop(intake->fields);
@@ -225,16 +215,16 @@ Verdict intake_judge(const Intake *intake, Buffer *withheld) {
         route_tags_add(&tags, intake->request, intake->fields) + tags_count(intake->fields) >
             TAGS_MAX)
         verdict.refusal = REASON_TOO_MANY_TAGS;
+    if (!verdict.refusal && draft.route->graphql_purge == GRAPHQL_PURGE_OBJECTS)
+        objects_copy_tags(&tags, intake->object_tags);
     draft.route_tags = buffer_text(&tags);
     if (!tags.failed)
         verdict.entry = build(&draft, verdict.refusal ? TEXT("") : buffer_text(&vary),
                               !verdict.refusal, withheld);
     if (verdict.entry)
         verdict.entry->status = (uint16_t)intake->status;
-    if (verdict.entry && !verdict.refusal) {
+    if (verdict.entry && !verdict.refusal)
         describe_stored(&draft, verdict.entry);
-        learn_of_graphql(intake->request);
-    }
     buffer_free(&vary);
     buffer_free(&tags);
     return verdict;

@@ -11,6 +11,7 @@ typedef struct {
     Fields *fields; /* changed in place */
     int64_t length; /* or LENGTH_UNKNOWN */
     Time now, wall, delay;
+    Text object_tags; /* for what a GraphQL body holds; see graphql/objects.h */
 } Intake;
 
 typedef struct {

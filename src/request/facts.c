@@ -16,13 +16,14 @@ bool facts_may_serve_stale(const Client *client, const Journey *journey, Time no
                                  now);
 }
 
-/* A stored POST was proved harmless by the same bytes, so only a miss pays for parsing its body. */
+/* What is stored was proved harmless by a request with the same key, so only a miss is examined. */
 static Reason find_late_bypass(const Request *request) {
     Directives wishes = directives_of_request(&request->fields);
     if (wishes.only_if_cached)
         return REASON_ONLY_IF_CACHED;
-    if (request_is(request, "POST") && !graphql_allows_caching(request))
-        return REASON_NOT_A_QUERY;
+    Reason unproven = graphql_examine(request);
+    if (unproven)
+        return unproven;
     return wishes.no_store ? REASON_REQUEST_NO_STORE : REASON_NONE;
 }
 

@@ -1,6 +1,7 @@
 #include "request/pass.h"
 
 #include "base/machine.h"
+#include "graphql/operation.h"
 #include "policy/head.h"
 #include "policy/storing.h"
 #include "request/deliver.h"
@@ -180,6 +181,7 @@ static void on_response_body(void *owner, Text data) {
     Pass *pass = owner;
     Stream *stream = pass->client.stream;
     pass->received += (int64_t)data.size;
+    write_take_body(&pass->write, data);
     if (!stream || pass->failure)
         return;
     if (!pass->head && !pass->unsent.size && !stream_is_busy(stream) && !is_held(pass)) {
@@ -230,6 +232,11 @@ static void on_request_body(void *owner, Text data) {
     Buffer *bytes = &pass->forward.upload.bytes;
     if (pass->state == PASS_RECEIVED || pass->failure)
         return;
+    /* A mutation that is too long to read shows itself only now. */
+    const CacheRequest *request = pass->client.request;
+    if (pass->state == PASS_AWAITING_UPLOAD && graphql_note_start(&request->http, data) &&
+        pass->write.state == WRITE_SETTLED && cache_request_is_write(request, pass->bypass))
+        write_open(&pass->write, pass->client.worker, request, &pass->task);
     buffer_add(bytes, data);
     push_upload(pass);
     stream_pause(pass->client.stream, bytes->size >= UPLOAD_WINDOW);
@@ -275,12 +282,22 @@ static Pass *pass_new(const Client *client, Reason bypass) {
     return NULL;
 }
 
+/* A client that is told that its hash is unknown sends the text, which may prove to be a query. */
+static void refuse_write(Client *client, Reason bypass) {
+    if (bypass != REASON_UNKNOWN_HASH) {
+        deliver_error(client, 405, REASON_WRITE_REFUSED, 0);
+        return;
+    }
+    client->seen.report = (Report){OUTCOME_ERROR, bypass, "bypass"};
+    deliver_own(client, 200, TEXT("Content-Type: application/json\r\n"), GRAPHQL_ASK_FOR_TEXT);
+}
+
 void pass_start(Client *client, Reason bypass, Text start) {
     static const StreamEvents events = {on_request_body, on_request_end, on_sent, on_closed};
     client->seen.report.forward = bypass == REASON_METHOD ? "method" : "bypass";
     bool is_write = cache_request_is_write(client->request, bypass);
     if (bypass == REASON_WRITE_REFUSED || (is_write && client->request->route->refuse_writes)) {
-        deliver_error(client, 405, REASON_WRITE_REFUSED, 0);
+        refuse_write(client, bypass);
         return;
     }
     bool may_wait = client_begin_wait(client);

@@ -6,17 +6,23 @@
 #include "request/late_purges.h"
 
 static const Time short_body_time = 10 * MILLISECOND;
+static const Time reading_time = 500 * MILLISECOND;
 
 static void move(Write *write, WriteState next) {
     static const unsigned legal[WRITE_STATE_COUNT] = {
         [WRITE_SETTLED] = STATE(WRITE_OPEN),
-        [WRITE_OPEN] = STATE(WRITE_ANSWERED) | STATE(WRITE_PURGING_END) | STATE(WRITE_SETTLED),
+        [WRITE_OPEN] = STATE(WRITE_READING) | STATE(WRITE_ANSWERED) | STATE(WRITE_PURGING_END) |
+                       STATE(WRITE_SETTLED),
+        [WRITE_READING] =
+            STATE(WRITE_PURGING_HEAD) | STATE(WRITE_PURGING_END) | STATE(WRITE_SETTLED),
         [WRITE_ANSWERED] = STATE(WRITE_PURGING_HEAD) | STATE(WRITE_PURGING_END),
         [WRITE_PURGING_HEAD] = STATE(WRITE_RELAYING) | STATE(WRITE_ENDED),
         [WRITE_RELAYING] = STATE(WRITE_PURGING_END),
         [WRITE_ENDED] = STATE(WRITE_PURGING_END),
         [WRITE_PURGING_END] = STATE(WRITE_SETTLED),
     };
+    if (write->state == WRITE_READING)
+        mutation_free(write->mutation);
     MACHINE_MOVE(write->state, next, legal);
     if (next == WRITE_PURGING_HEAD || next == WRITE_PURGING_END)
         purge_submit(write->worker->cache, write->worker->fleet, &write->order, &write->purges);
@@ -58,9 +64,20 @@ static bool find_purges(Write *write, int status, const Fields *fields) {
 void write_take_head(Write *write, int status, const Fields *fields) {
     if (write->state != WRITE_OPEN)
         return;
-    move(write, find_purges(write, status, fields) ? WRITE_ANSWERED : WRITE_SETTLED);
-    if (write->state == WRITE_ANSWERED)
+    if (!find_purges(write, status, fields)) {
+        move(write, WRITE_SETTLED);
+    } else if ((write->mutation = mutation_new(write->request, status, fields))) {
+        move(write, WRITE_READING);
+        timer_set(&write->timer, reading_time);
+    } else {
+        move(write, WRITE_ANSWERED);
         timer_set(&write->timer, media_is_stream(fields) ? 0 : short_body_time);
+    }
+}
+
+void write_take_body(Write *write, Text data) {
+    if (write->state == WRITE_READING && !mutation_add(write->mutation, data))
+        timer_set(&write->timer, 0);
 }
 
 /* A 202 promises the work for later, and a gateway's error says nothing of the server behind it. */
@@ -78,5 +95,9 @@ void write_take_end(Write *write, bool was_sent, bool is_whole) {
     if (may_commit_later(write->status, is_whole))
         late_purges_add(write->worker, write->request);
     timer_cancel(&write->timer);
-    move(write, write->state == WRITE_PURGING_HEAD ? WRITE_ENDED : WRITE_PURGING_END);
+    if (write->state == WRITE_READING && is_whole &&
+        !mutation_narrow(write->mutation, &write->purges))
+        move(write, WRITE_SETTLED);
+    else
+        move(write, write->state == WRITE_PURGING_HEAD ? WRITE_ENDED : WRITE_PURGING_END);
 }

@@ -5,11 +5,13 @@
  */
 #pragma once
 
+#include "request/mutation.h"
 #include "worker/worker.h"
 
 typedef enum {
     WRITE_SETTLED, /* there is nothing more to purge, or the request is no write */
     WRITE_OPEN,
+    WRITE_READING,  /* a GraphQL body may show that less needs purging, or nothing */
     WRITE_ANSWERED, /* a short body is given a moment, so that one purge will do */
     WRITE_PURGING_HEAD,
     WRITE_RELAYING,
@@ -26,6 +28,7 @@ typedef struct {
     Task *wake; /* posted when the response is no longer held */
     int status;
     Buffer purges;
+    Mutation *mutation; /* while it is reading */
     PurgeOrder order;
     Timer timer;
 } Write;
@@ -33,6 +36,7 @@ typedef struct {
 void write_open(Write *write, Worker *worker, const CacheRequest *request, Task *wake);
 /* `status` is 0 if it does not tell what became of the write. */
 void write_take_head(Write *write, int status, const Fields *fields);
+void write_take_body(Write *write, Text data);
 /* Once, however the fetch ended. */
 void write_take_end(Write *write, bool was_sent, bool is_whole);
 

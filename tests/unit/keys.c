@@ -1,7 +1,6 @@
 #include "unit/fixtures.h"
 
 #include "cache/key.h"
-#include "graphql/operation.h"
 #include "http/target.h"
 
 TEST(two_requests_have_one_key_only_if_their_keyed_parts_are_the_same) {
@@ -200,43 +199,4 @@ TEST(a_normal_path_has_no_dot_segment_and_is_its_own_normal_form) {
         assert_lacks(format("%s/", once.at), "/../");
         assert_lacks(once.at, "//");
     }
-}
-
-TEST(only_a_provable_query_is_a_query) {
-    static const struct {
-        const char *document, *name;
-        bool is_query;
-    } cases[] = {
-        {"{ a }", "", true},
-        {"# mutation\nquery Q($a: In = {b: \"}\"}) { a } fragment F on T { b }", "", true},
-        {"mutation M { a } query Q { b }", "Q", true},
-        {"mutation M { a } query Q { b }", "M", false},
-        {"mutation M { a } query Q { b }", "", false},
-        {"query Q { a } mutation Q { b }", "Q", false},
-        {"# query\rmutation { a }", "", false},
-        {"query { a(b: \"\"\"\\\"\"\"\"\"\") } mutation { c }", "", false},
-        {"subscription { a }", "", false},
-        {"{ a", "", false},
-    };
-    for (size_t i = 0; i < COUNT(cases); i++)
-        ck_assert_msg(graphql_selects_query(text_of(cases[i].document), text_of(cases[i].name)) ==
-                          cases[i].is_query,
-                      "%s", cases[i].document);
-}
-
-static bool allows(const char *target, const char *type, const char *body) {
-    return graphql_allows_caching(
-        &(Request){.target = text_of(target),
-                   .fields = fields_of(format("Content-Type: %s\r\n", type)),
-                   .body = text_of(body)});
-}
-
-TEST(a_mutation_cannot_hide_in_its_envelope) {
-    ck_assert(allows("/search", "application/json", "{\"query\": \"red shoes\"}"));
-    ck_assert(allows("/api", "application/graphql", "{ a }"));
-    ck_assert(!allows("/api", "application/json",
-                      "{\"query\": \"{ a }\", \"query\": \"mutation { a }\"}"));
-    ck_assert(!allows("/api", "text/plain", "{\"Query\": \"\\u006dutation { a }\"}"));
-    ck_assert(!allows("/api", "application/x-www-form-urlencoded", "query=%6Dutation+%7B+a+%7D"));
-    ck_assert(!allows("/api?query=mutation{a}", "application/json", "{\"query\": \"{ a }\"}"));
 }

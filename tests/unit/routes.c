@@ -2,6 +2,7 @@
 #include "unit/fixtures.h"
 
 #include "cache/invalidation.h"
+#include "graphql/operation.h"
 #include "route/match.h"
 
 TEST(the_most_specific_route_wins) {
@@ -183,10 +184,10 @@ static bool is_write_unread(const Config *config, const char *url) {
 
 TEST(a_body_over_max_body_is_a_write_only_where_graphql_is_spoken) {
     const Config *config = config_with("methods = GET, POST\nttl = 1m");
-    judge(call_of(config, "POST", "/api", "", "{\"query\": {\"match\": 1}}"), 200, "", 0);
+    graphql_examine(&call_of(config, "POST", "/api", "", "{\"query\": {\"match\": 1}}")->http);
     ck_assert(!is_write_unread(config, "/api"));
     ck_assert(is_write_unread(config, "/graphql"));
-    judge(call_of(config, "POST", "/api", "", "{\"query\": \"{ a }\"}"), 200, "", 0);
+    graphql_examine(&call_of(config, "POST", "/api", "", "{\"query\": \"{ a }\"}")->http);
     ck_assert(is_write_unread(config, "/api"));
 }
 
