@@ -1,5 +1,7 @@
 #include "base/address.h"
 
+#include "base/buffer.h"
+
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <sys/un.h>
@@ -32,9 +34,15 @@ bool ip_is_local(Ip ip) {
 Text ip_print(Ip ip, char text[IP_TEXT_SIZE]) {
     if (IN6_IS_ADDR_UNSPECIFIED(&ip))
         return TEXT("unix");
-    if (IN6_IS_ADDR_V4MAPPED(&ip))
-        return text_of(inet_ntop(AF_INET, ip.s6_addr + MAPPED_OFFSET, text, IP_TEXT_SIZE));
-    return text_of(inet_ntop(AF_INET6, &ip, text, IP_TEXT_SIZE));
+    if (!IN6_IS_ADDR_V4MAPPED(&ip))
+        return text_of(inet_ntop(AF_INET6, &ip, text, IP_TEXT_SIZE));
+    /* Each request to the origin needs this, and inet_ntop goes through sprintf. */
+    Buffer out = {.at = text, .room = IP_TEXT_SIZE, .on_stack = true};
+    for (size_t i = MAPPED_OFFSET; i < sizeof ip.s6_addr; i++) {
+        buffer_add(&out, out.size ? TEXT(".") : TEXT(""));
+        buffer_add_number(&out, ip.s6_addr[i]);
+    }
+    return text_of(buffer_string(&out));
 }
 
 static bool is_host_name(Text host) {

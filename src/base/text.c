@@ -4,9 +4,27 @@
 
 #include <openssl/crypto.h>
 
+/* Sets the bit of lower case in each of eight bytes that is from 'A' to 'Z'. */
+static uint64_t load_lower(const char *at) {
+    const uint64_t ones = UINT64_MAX / 0xff;
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    uint64_t low = word & (ones * 0x7f);
+    uint64_t is_upper = (low + ones * (0x80 - 'A')) & ~(low + ones * (0x7f - 'Z')) & ~word;
+    return word | (is_upper & (ones * 0x80)) >> 2;
+}
+
+/* Every header's name comes through here, so it goes eight bytes at a time. */
 bool text_like(Text a, Text b) {
     if (a.size != b.size)
         return false;
+    if (a.size >= sizeof(uint64_t)) {
+        size_t last = a.size - sizeof(uint64_t);
+        for (size_t i = 0; i < last; i += sizeof(uint64_t))
+            if (load_lower(a.at + i) != load_lower(b.at + i))
+                return false;
+        return load_lower(a.at + last) == load_lower(b.at + last);
+    }
     for (size_t i = 0; i < a.size; i++)
         if (char_lower(a.at[i]) != char_lower(b.at[i]))
             return false;
@@ -19,7 +37,8 @@ bool text_starts_like(Text text, Text prefix) {
 
 bool text_contains_like(Text text, Text part) {
     for (size_t i = 0; i + part.size <= text.size; i++)
-        if (text_like((Text){text.at + i, part.size}, part))
+        if ((!part.size || char_lower(text.at[i]) == char_lower(part.at[0])) &&
+            text_like((Text){text.at + i, part.size}, part))
             return true;
     return false;
 }
@@ -106,22 +125,29 @@ bool text_to_number(Text text, int64_t *number) {
     return text.size > 0;
 }
 
+static bool token_bytes[256];
+
+__attribute__((constructor)) static void list_token_bytes(void) {
+    for (char c = '!'; c <= '~'; c++)
+        token_bytes[(size_t)c] =
+            char_is_letter(c) || char_is_digit(c) || char_is_one_of(c, "-_.!#$%&'*+^`|~");
+}
+
 bool text_is_token(Text text) {
-    for (size_t i = 0; i < text.size; i++) {
-        char c = text.at[i];
-        if (!char_is_letter(c) && !char_is_digit(c) && !char_is_one_of(c, "-_.!#$%&'*+^`|~"))
+    for (size_t i = 0; i < text.size; i++)
+        if (!token_bytes[(unsigned char)text.at[i]])
             return false;
-    }
     return text.size > 0;
 }
 
+/* Without an early way out, compilers turn this into vector code. */
 bool text_has_control(Text text) {
+    unsigned char found = 0;
     for (size_t i = 0; i < text.size; i++) {
         unsigned char c = (unsigned char)text.at[i];
-        if ((c < ' ' && c != '\t') || c == 0x7f)
-            return true;
+        found |= (unsigned char)(((c < ' ') & (c != '	')) | (c == 0x7f));
     }
-    return false;
+    return found;
 }
 
 bool text_is_ascii(Text text) {

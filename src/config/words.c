@@ -14,7 +14,7 @@ bool words_match(const Words *patterns, Text word) {
     return false;
 }
 
-bool words_match_header(const Words *patterns, Text name) {
+bool words_search_headers(const Words *patterns, Text name) {
     for (size_t i = 0; i < patterns->count; i++) {
         Text line = patterns->items[i];
         if (pattern_matches(text_cut(&line, ':'), name, text_like_name))

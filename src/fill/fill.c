@@ -416,7 +416,7 @@ static Fill *fill_new(const FillOrder *order) {
     *fill = (Fill){.order = *order};
     fill->order.request = cache_request_copy(order->request);
     fill->order.occupant = NULL;
-    flight_init(&fill->flight, &fill->task, free_fill);
+    flight_init(&fill->flight, &fill->task, order_is_shared(order), free_fill);
     task_init(&fill->task, order->worker->loop, proceed, fill);
     timer_init(&fill->timer, order->worker->loop, on_tick, fill);
     cache_request_add_url(order->request, &fill->url);

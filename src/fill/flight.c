@@ -2,11 +2,26 @@
 
 #include <zlib.h>
 
-void flight_init(Flight *flight, Task *fill, void (*free_flight)(Flight *)) {
-    *flight = (Flight){.free = free_flight, .holders = 1, .checked = TICK_NOT_BEGUN, .fill = fill};
+void flight_init(Flight *flight, Task *fill, bool is_shared, void (*free_flight)(Flight *)) {
+    *flight = (Flight){.is_shared = is_shared,
+                       .free = free_flight,
+                       .holders = 1,
+                       .checked = TICK_NOT_BEGUN,
+                       .fill = fill};
     pthread_mutex_init(&flight->lock, NULL);
     spool_init(&flight->body);
     list_init(&flight->waiters);
+}
+
+/* Most fetches are one client's own, and those never leave its thread. */
+static void lock(Flight *flight) {
+    if (flight->is_shared)
+        pthread_mutex_lock(&flight->lock);
+}
+
+static void unlock(Flight *flight) {
+    if (flight->is_shared)
+        pthread_mutex_unlock(&flight->lock);
 }
 
 static void flight_release(Flight *flight) {
@@ -35,13 +50,13 @@ void flight_add_waiter(Flight *flight, Waiter *waiter, bool is_leader) {
     waiter->is_leader = is_leader;
     if (is_leader)
         flight->leader = waiter;
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     list_append(&flight->waiters, &waiter->link);
     if (waiter->on_interim && !flight->client_count++ && !is_leader)
         wake_fill(flight);
     if (flight->status.progress.phase != FLIGHT_ASKING_FLEET)
         task_post(&waiter->wake);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
 }
 
 void flight_leave(Waiter *waiter) {
@@ -50,13 +65,13 @@ void flight_leave(Waiter *waiter) {
         return;
     if (waiter->is_leader)
         flight->leader = NULL;
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     list_remove(&waiter->link);
     flight->client_count -= waiter->on_interim != NULL;
     if (list_is_empty(&flight->waiters) ||
         (flight->status.progress.phase == FLIGHT_ANSWERED && !flight->status.progress.is_kept))
         wake_fill(flight);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
     waiter->flight = NULL;
     waiter->is_leader = false;
     flight_release(flight);
@@ -64,11 +79,11 @@ void flight_leave(Waiter *waiter) {
 
 FlightSnapshot flight_snapshot(const Waiter *waiter) {
     Flight *flight = waiter->flight;
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     FlightSnapshot snapshot = {flight->status, spool_at(&flight->body, waiter->position),
                                flight->body.end, waiter->position < flight->body.start, flight};
     blob_hold(snapshot.body.blob);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
     flight->holders++;
     return snapshot;
 }
@@ -80,13 +95,13 @@ void flight_snapshot_release(FlightSnapshot *snapshot) {
 
 void flight_advance(Waiter *waiter, int64_t position, Text passed) {
     Flight *flight = waiter->flight;
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     if (waiter->position < flight->body.start)
         waiter->checksum = flight_checksum(waiter->checksum, passed);
     waiter->position = position;
     if (!flight->status.progress.is_kept)
         wake_fill(flight);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
 }
 
 uint32_t flight_checksum(uint32_t checksum, Text more) {
@@ -96,34 +111,34 @@ uint32_t flight_checksum(uint32_t checksum, Text more) {
 }
 
 void flight_publish(Flight *flight, const FlightStatus *status, bool wakes_waiters) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     flight->status = *status;
     if (wakes_waiters)
         wake_waiters(flight);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
 }
 
 Lease *flight_swap_lease(Flight *flight, Lease *lease) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     Lease *old = flight->lease;
     flight->lease = lease;
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
     return old;
 }
 
 bool flight_append(Flight *flight, Text data, size_t capacity) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     flight->body.lasts = flight->status.progress.is_kept;
     bool is_added = spool_append(&flight->body, data, capacity);
     wake_waiters(flight);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
     return is_added;
 }
 
 void flight_replace_body(Flight *flight, Blob *body) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     spool_replace(&flight->body, body);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
 }
 
 static Demand find_demand(const Flight *flight) {
@@ -139,9 +154,9 @@ static Demand find_demand(const Flight *flight) {
 }
 
 Demand flight_demand(Flight *flight) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     Demand demand = find_demand(flight);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
     return demand;
 }
 
@@ -161,20 +176,20 @@ static void drop_first_chunk(Flight *flight, Text chunk) {
 }
 
 void flight_trim(Flight *flight, int64_t lag) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     Demand demand = find_demand(flight);
     int64_t limit = MAX(demand.slowest, demand.fastest - lag);
     for (Text chunk; (chunk = spool_at(&flight->body, flight->body.start).text).size &&
                      flight->body.start + (int64_t)chunk.size <= limit;)
         drop_first_chunk(flight, chunk);
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
 }
 
 void flight_finish(Flight *flight) {
-    pthread_mutex_lock(&flight->lock);
+    lock(flight);
     Task *fill = flight->fill;
     flight->fill = NULL;
-    pthread_mutex_unlock(&flight->lock);
+    unlock(flight);
     task_cancel(fill);
     flight_release(flight);
 }

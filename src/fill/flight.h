@@ -2,8 +2,8 @@
  *
  * One fill, on its own thread, writes to a flight. Waiters on any thread are woken when it changes,
  * and each takes a snapshot and acts for itself. A flight lives until the fill and the last waiter
- * have let go, so no client can take it away from the others. Every call takes the flight's lock.
- */
+ * have let go, so no client can take it away from the others. Every call takes the lock of a
+ * shared flight. */
 #pragma once
 
 #include "base/spool.h"
@@ -56,6 +56,7 @@ struct Flight {
     atomic_bool is_listed;
 
     /* These never change. */
+    bool is_shared; /* otherwise its one waiter is on the fill's thread */
     Text url;
     Entry *base; /* the copy that it would replace */
     void (*free)(Flight *flight);
@@ -101,7 +102,7 @@ uint32_t flight_checksum(uint32_t checksum, Text more);
 
 /* For the fill. */
 
-void flight_init(Flight *flight, Task *fill, void (*free_flight)(Flight *));
+void flight_init(Flight *flight, Task *fill, bool is_shared, void (*free_flight)(Flight *));
 /* Replaces the status. It takes over a new `entry`. */
 void flight_publish(Flight *flight, const FlightStatus *status, bool wakes_waiters);
 /* Returns the old one. */

@@ -2,6 +2,8 @@
 
 #include "http/fields.h"
 
+#include <stdio.h>
+
 static const char *const days[] = {"Sunday",   "Monday", "Tuesday", "Wednesday",
                                    "Thursday", "Friday", "Saturday"};
 static const char *const months[] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
@@ -62,7 +64,7 @@ static struct tm parts_of(Time date) {
     return parts;
 }
 
-bool date_parse(Text text, Time wall, Time *date) {
+static bool parse(Text text, Time wall, Time *date) {
     struct tm parts;
     if (match(text, "w, dd b yyyy hh:mm:ss GMT", &parts) ||
         match(text, "w b ed hh:mm:ss yyyy", &parts)) {
@@ -82,11 +84,33 @@ bool date_parse(Text text, Time wall, Time *date) {
     return parts.tm_mday == day;
 }
 
+/* Nearly every date that is read or written is the present second. */
+static Text print(Time date) {
+    static _Thread_local struct {
+        Time second;
+        size_t size;
+        char text[80];
+    } last;
+    if (!last.size || last.second != date / SECOND) {
+        struct tm parts = parts_of(date);
+        last.second = date / SECOND;
+        last.size =
+            (size_t)snprintf(last.text, sizeof last.text, "%.3s, %02d %s %04d %02d:%02d:%02d GMT",
+                             days[parts.tm_wday], parts.tm_mday, months[parts.tm_mon],
+                             parts.tm_year + 1900, parts.tm_hour, parts.tm_min, parts.tm_sec);
+    }
+    return (Text){last.text, last.size};
+}
+
+bool date_parse(Text text, Time wall, Time *date) {
+    if (!text_equal(text, print(wall)))
+        return parse(text, wall, date);
+    *date = wall / SECOND * SECOND;
+    return true;
+}
+
 void date_print(Time date, Buffer *out) {
-    struct tm parts = parts_of(date);
-    buffer_format(out, "%.3s, %02d %s %04d %02d:%02d:%02d GMT", days[parts.tm_wday], parts.tm_mday,
-                  months[parts.tm_mon], parts.tm_year + 1900, parts.tm_hour, parts.tm_min,
-                  parts.tm_sec);
+    buffer_add(out, print(date));
 }
 
 void block_add_date(Buffer *block, Time date) {

@@ -35,24 +35,32 @@ typedef struct Item {
     const struct Item *next;
 } Item;
 
-/* The first two lists, by each item's first two letters, since hits look here for every header. */
-static const Item *credential_index[32][32];
+/* A pair of lists, by each item's first two letters, since every header is looked for in them. */
+typedef struct {
+    const Item *slots[32][32];
+} Index;
 
-static const Item **credential_slot(const char *at) {
-    return &credential_index[at[0] & 31][at[1] & 31];
+static Index credential_index, tracing_index;
+
+#define SLOT(index, at) ((index)->slots[(at)[0] & 31][(at)[1] & 31])
+
+static Item *index_list(Index *index, const char *list, bool is_word, Item *item) {
+    for (Text rest = text_of(list); rest.size; item++) {
+        Text text = text_cut(&rest, ' ');
+        *item = (Item){text, is_word, SLOT(index, text.at)};
+        SLOT(index, text.at) = item;
+    }
+    return item;
 }
 
-__attribute__((constructor)) static void index_credentials(void) {
-    static Item items[(sizeof credential_parts + sizeof credential_words) / 3];
-    Item *item = items;
-    for (int is_word = 0; is_word < 2; is_word++) {
-        for (Text rest = text_of(is_word ? credential_words : credential_parts); rest.size;
-             item++) {
-            Text text = text_cut(&rest, ' ');
-            *item = (Item){text, is_word, *credential_slot(text.at)};
-            *credential_slot(text.at) = item;
-        }
-    }
+__attribute__((constructor)) static void index_lists(void) {
+    static Item items[(sizeof credential_parts + sizeof credential_words + sizeof tracing_parts +
+                       sizeof tracing_words) /
+                      3];
+    Item *item = index_list(&credential_index, credential_parts, false, items);
+    item = index_list(&credential_index, credential_words, true, item);
+    item = index_list(&tracing_index, tracing_parts, false, item);
+    index_list(&tracing_index, tracing_words, true, item);
 }
 
 static bool is_dash_or_end(Text name, size_t at) {
@@ -86,9 +94,9 @@ static bool has_any(Text name, const char *list, bool (*has_at)(Text, size_t, Te
     return false;
 }
 
-static bool has_credential_item(Text name) {
+static bool has_item(Text name, const Index *index) {
     for (size_t at = 0; at + 2 <= name.size; at++)
-        for (const Item *item = *credential_slot(name.at + at); item; item = item->next)
+        for (const Item *item = SLOT(index, name.at + at); item; item = item->next)
             if ((item->is_word ? has_word_at : has_part_at)(name, at, item->text))
                 return true;
     return false;
@@ -103,9 +111,7 @@ static bool is_analytics_session(Text name) {
 }
 
 bool header_is_per_request(Text name) {
-    bool is_tracing =
-        has_any(name, tracing_parts, has_part_at) || has_any(name, tracing_words, has_word_at);
-    return is_tracing
+    return has_item(name, &tracing_index)
                ? !has_any(name, "auth session secret user tenant api-key apikey", has_part_at)
                : is_analytics_session(name);
 }
@@ -115,7 +121,7 @@ bool header_is_credential(Text name) {
         return false;
     if (text_like(name, TEXT("authorization")))
         return true;
-    return has_credential_item(name) && !has_any(name, harmless_starts, has_start_at) &&
+    return has_item(name, &credential_index) && !has_any(name, harmless_starts, has_start_at) &&
            !has_any(name, harmless_ends, has_end_at) && !header_is_per_request(name);
 }
 
