@@ -134,6 +134,7 @@ static void remember_for_all_routes(Inquiry *inquiry, const Finding *finding) {
 static void decide(Inquiry *inquiry, AuthVerdict verdict) {
     authenticator_of(inquiry)->inquiries--;
     inquiry->decided(inquiry, verdict);
+    inquiry->ended(inquiry);
 }
 
 /* Tokens */
@@ -208,6 +209,14 @@ static void on_answer(List *questions, Reason fault, const json_t *claims) {
     }
 }
 
+/* A check that finds out whether the URL is back goes on without its client. */
+static void ask_checker(Inquiry *inquiry) {
+    Checker *checker = authenticator_of(inquiry)->checker;
+    if (checker_is_down(checker))
+        inquiry->decided(inquiry, failure(REASON_AUTH_CHECK_FAILED));
+    checker_ask(checker, &inquiry->question);
+}
+
 /* Inquiries */
 
 /* An inquiry ahead of this one may have settled it, so the verdicts come first. */
@@ -225,7 +234,7 @@ static void pursue(Inquiry *inquiry, bool may_wait) {
     else if (self->keyring)
         judge_token(inquiry, may_wait);
     else
-        checker_ask(self->checker, question);
+        ask_checker(inquiry);
 }
 
 static void on_keys_settled(void *owner) {

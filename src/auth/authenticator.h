@@ -7,10 +7,12 @@
 
 typedef struct Authenticator Authenticator;
 
-/* A credential that waits to be judged. Its owner sets the first three members and the question's
- * config and request, and keeps all of them until `decided` is called on the loop. */
+/* A credential that waits to be judged. Its owner sets the first four members and the question's
+ * config and request, and keeps all of them until `ended` is called. Both callbacks run on the
+ * loop. If `decided` is called twice, the first verdict counts. */
 typedef struct Inquiry {
     void (*decided)(struct Inquiry *inquiry, AuthVerdict verdict);
+    void (*ended)(struct Inquiry *inquiry);
     const Words *share_by; /* NULL if the claims are wanted for authenticator_claims */
     Time began;
     Question question;

@@ -165,10 +165,14 @@ static void refuse(Checker *checker, Question *question, Reason fault) {
     checker->answer(&alone, fault, NULL);
 }
 
+bool checker_is_down(const Checker *checker) {
+    return checker->silences >= SILENCES_UNTIL_DOWN;
+}
+
 void checker_ask(Checker *checker, Question *question) {
     Lane *lane = question->is_known ? &checker->known : &checker->strangers;
-    /* While the URL is down, one check at a time finds out, and nobody else waits for it. */
-    if (checker->silences >= SILENCES_UNTIL_DOWN && lane->open) {
+    /* While the URL is down, one check at a time finds out. */
+    if (checker_is_down(checker) && lane->open) {
         refuse(checker, question, REASON_AUTH_CHECK_FAILED);
         return;
     }

@@ -25,5 +25,7 @@ typedef void (*CheckerAnswer)(List *questions, Reason fault, const json_t *claim
 Checker *checker_new(Transport *transport, CheckerAnswer answer);
 /* No question may be open. */
 void checker_free(Checker *checker);
+/* True while the last few checks have all gone unanswered. */
+bool checker_is_down(const Checker *checker);
 /* The answer comes within the section's timeout, and may come within this call. */
 void checker_ask(Checker *checker, Question *question);

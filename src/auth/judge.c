@@ -40,9 +40,16 @@ static void unlock_and_release(AuthWait *wait) {
 static void on_decided(Inquiry *inquiry, AuthVerdict verdict) {
     AuthWait *wait = OWNER_OF(inquiry, AuthWait, inquiry);
     pthread_mutex_lock(&wait->lock);
-    wait->verdict = verdict;
-    if (wait->done)
+    if (wait->done && wait->verdict.result == AUTH_PENDING) {
+        wait->verdict = verdict;
         task_post(wait->done);
+    }
+    pthread_mutex_unlock(&wait->lock);
+}
+
+static void on_ended(Inquiry *inquiry) {
+    AuthWait *wait = OWNER_OF(inquiry, AuthWait, inquiry);
+    pthread_mutex_lock(&wait->lock);
     unlock_and_release(wait);
 }
 
@@ -55,10 +62,12 @@ static AuthWait *start_wait(const AuthConfig *config, const CacheRequest *reques
         return NULL;
     }
     *wait = (AuthWait){.inquiry = {.decided = on_decided,
+                                   .ended = on_ended,
                                    .share_by = done ? &copy->route->share_by : NULL,
                                    .began = clock_now(),
                                    .question = {.config = config, .request = copy}},
                        .done = done,
+                       .verdict.result = AUTH_PENDING,
                        .holders = done ? 2 : 1};
     pthread_mutex_init(&wait->lock, NULL);
     authenticator_inquire(&wait->inquiry);

@@ -301,6 +301,31 @@ TEST(the_api_works_uncached_while_its_check_is_down) {
     assert_has(instance_log(corral), "auth old: check_url gives no answer");
 }
 
+static atomic_bool is_check_cut;
+
+static bool cut_checks(Exchange *exchange, Reply *reply) {
+    if (is_check_cut && strcmp(exchange->target, "/whoami") == 0)
+        *reply = (Reply){.size = 100, .is_cut = true};
+    return answer_checks(exchange, reply);
+}
+
+TEST(no_client_waits_to_learn_whether_a_check_is_back) {
+    Instance *corral = start_checking(origin_port());
+    is_check_cut = true;
+    origin_answers(.script = cut_checks);
+    for (int i = 0; i < 5; i++)
+        get_with(corral, "/", format("Cookie: session=a-%d\r\n", i));
+    is_check_cut = false;
+    origin_hold(HOLD_HEAD);
+    Wire *wire = begin(corral, "GET /", "Cookie: session=a-ann\r\n", NULL);
+    /* Its check and the request itself are at the origin together. */
+    AWAIT(origin_count() == 12);
+    origin_release();
+    assert_cache_status(wire_finish(wire), "detail=auth-check-failed");
+    AWAIT(
+        strstr(header(get_with(corral, "/", "Cookie: session=a-ann\r\n"), "Cache-Status"), "hit"));
+}
+
 TEST(a_client_may_leave_and_the_conf_may_change_during_a_check) {
     Instance *corral = start_checking(origin_port());
     origin_hold(HOLD_HEAD);
