@@ -128,9 +128,11 @@ bool text_to_number(Text text, int64_t *number) {
 static bool token_bytes[256];
 
 __attribute__((constructor)) static void list_token_bytes(void) {
-    for (char c = '!'; c <= '~'; c++)
-        token_bytes[(size_t)c] =
+    for (size_t byte = 0; byte < COUNT(token_bytes); byte++) {
+        char c = (char)byte;
+        token_bytes[byte] =
             char_is_letter(c) || char_is_digit(c) || char_is_one_of(c, "-_.!#$%&'*+^`|~");
+    }
 }
 
 bool text_is_token(Text text) {
