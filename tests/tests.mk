@@ -64,6 +64,7 @@ lint:
 lint-everything: $(OUT)/reference $(patsubst %.c,build/lint/%.ok,$(filter %.c,$(C_FILES)))
 	@clang-format --dry-run -Werror $(C_FILES)
 	@tests/tools/layers
+	@tests/tools/circles build/lint
 	@rm -rf build/lint/reference && mkdir build/lint/reference && $(OUT)/reference build/lint/reference
 	@diff -ru docs/reference build/lint/reference || { echo 'Run "make reference".' && false; }
 	@echo "lint passed"

@@ -25,8 +25,8 @@ static bool is_keyed_whole(const Route *route, const Field *field) {
 }
 
 static bool is_checked_header(const CacheRequest *request, Text name) {
-    return request->is_admitted &&
-           words_match_header(&request->route->auth->credential_headers, name);
+    const AuthConfig *auth = request->route->auth;
+    return request->is_admitted && auth && words_match_header(&auth->credential_headers, name);
 }
 
 static bool is_checked_cookie(const CacheRequest *request, Text cookie) {

@@ -17,7 +17,12 @@ static void add_hidden(const Setting *setting, Text value, Buffer *out) {
     }
 }
 
-static void print_setting(const Setting *setting, const Section *section, const char *comment,
+/* What is inherited is a comment, so that it is inherited again when this is read back. */
+static void add_name(const Setting *setting, bool is_inherited, Buffer *out) {
+    buffer_format(out, "%s%s = ", is_inherited ? "# from [defaults]: " : "", setting->name);
+}
+
+static void print_setting(const Setting *setting, const Section *section, bool is_inherited,
                           Buffer *out) {
     Buffer value = {0};
     setting_print(setting, section, &value);
@@ -26,12 +31,13 @@ static void print_setting(const Setting *setting, const Section *section, const 
         bool looks_like_comment =
             text_contains_like(line, TEXT(" #")) || text_contains_like(line, TEXT(" ;"));
         const char *quote = !looks_like_comment ? "" : text_has(line, '"') ? "'" : "\"";
-        buffer_format(out, "%s = %s", setting->name, quote);
+        add_name(setting, is_inherited, out);
+        buffer_add(out, text_of(quote));
         if (setting->flags & IS_SECRET)
             add_hidden(setting, line, out);
         else
             buffer_add(out, line);
-        buffer_format(out, "%s%s\n", quote, comment);
+        buffer_format(out, "%s\n", quote);
     }
     buffer_free(&value);
 }
@@ -44,11 +50,13 @@ static bool is_empty_list(const Setting *setting, const Section *section) {
 static void print_route(const Section *section, const Section *defaults, Buffer *out) {
     for (size_t i = 0; i < route_section.count; i++) {
         const Setting *setting = &route_section.settings[i];
-        const char *comment = section->inherited >> i & 1 ? "  # from [defaults]" : "";
-        if (section->lines[i] && is_empty_list(setting, section))
-            buffer_format(out, "%s = off%s\n", setting->name, comment);
-        else if (section != defaults || section->lines[i])
-            print_setting(setting, section, comment, out);
+        bool is_inherited = section->inherited >> i & 1;
+        if (section->lines[i] && is_empty_list(setting, section)) {
+            add_name(setting, is_inherited, out);
+            buffer_add(out, TEXT("off\n"));
+        } else if (section != defaults || section->lines[i]) {
+            print_setting(setting, section, is_inherited, out);
+        }
     }
 }
 
@@ -60,7 +68,7 @@ void config_print(const Config *config, Buffer *out) {
             buffer_format(out, "%s[%s%s%.*s]\n", out->size ? "\n" : "", info->name,
                           info->argument ? " " : "", TEXT_ARGS(section->name));
             for (size_t i = 0; i < info->count; i++)
-                print_setting(&info->settings[i], section, "", out);
+                print_setting(&info->settings[i], section, false, out);
         }
     }
     const Section *defaults = &config->defaults->section;

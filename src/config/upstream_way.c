@@ -105,7 +105,7 @@ static void parse_literal_address(Endpoint *endpoint) {
     Ip ip;
     if (!ip_parse(endpoint->next_host, &ip))
         return;
-    BUFFER_ON_STACK(text, 2 * IP_TEXT_SIZE);
+    BUFFER_ON_STACK(text, (size_t)2 * IP_TEXT_SIZE);
     buffer_format(&text, "[%s]:%d", endpoint->next_host.at, endpoint->next_port);
     address_parse(buffer_text(&text), &endpoint->address);
     buffer_free(&text);

@@ -157,6 +157,7 @@ void proxy_abort_fetches(Proxy *proxy) {
 }
 
 void proxy_stop(Proxy *proxy) {
+    advisor_stop(proxy->observatory->advisor);
     auth_stop(proxy->auth);
     loop_stop(proxy->helper);
     for (size_t i = 0; i < proxy->worker_count; i++)

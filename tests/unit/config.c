@@ -118,8 +118,8 @@ TEST(routes_inherit_what_they_do_not_set_and_the_printed_conf_says_so) {
     const char *first = strstr(printed, "[route /b{$}]");
     const char *second = strstr(printed, "[route GET,PUT shop.test/a/{id}/*]");
     assert_has(printed, "[defaults]\nttl = 1m\ndrop_query = utm_*\nkeep_warm = /\n\n");
-    assert_has(first, "ttl = 1m  # from [defaults]\n");
-    assert_has(first, "drop_query = utm_*  # from [defaults]\nkeep_query = off\n");
+    assert_has(first, "# from [defaults]: ttl = 1m\n");
+    assert_has(first, "# from [defaults]: drop_query = utm_*\nkeep_query = off\n");
     assert_lacks(first, "keep_warm");
     assert_has(second, "\nttl = 5s\n");
     assert_has(second, "on_write_purge = /b?ids=1,2, /c?*, d\n");
