@@ -2,6 +2,7 @@
 
 #include "observe/draft.h"
 #include "observe/remarks.h"
+#include "observe/shields.h"
 
 enum { COMMENT_WIDTH = 98, IDLE_PATTERNS_SHOWN = 20 };
 
@@ -44,10 +45,12 @@ static void add_tag(Buffer *out, const Trace *trace, const Pattern *read, const 
         if ((int)i == link->read_place)
             pattern_add_placeholder(out, speller, speller == read ? i : (size_t)link->write_place);
         else
-            buffer_add(out, shape_has_placeholder(shape, i)
-                                ? TEXT("any")
-                                : text_of(trace->names[shape->segments[i]]));
+            buffer_add(out,
+                       shape_has_placeholder(shape, i) ? TEXT("any") : shape_word(trace, shape, i));
     }
+    /* Alone, it would empty the list. */
+    if (shape->depth == 1 && text_like(shape_word(trace, shape, 0), TEXT("off")))
+        buffer_add(out, TEXT("-all"));
 }
 
 static void extend_by_names(Draft *draft, const char *setting, const Trace *trace,
@@ -114,8 +117,8 @@ static void add_write_route(Advice *advice, Buffer *out, const Pattern *write,
     if (tags.size) {
         Draft draft;
         if (!only)
-            buffer_format(out, "\n# %zu writes. The routes above need these purges.\n",
-                          write->count);
+            buffer_format(out, "\n# %zu write%s. The routes above need these purges.\n",
+                          write->count, write->count == 1 ? "" : "s");
         draft_start(&draft, advice->trace, write);
         draft_extend(&draft, "on_write_purge", buffer_text(&tags));
         draft_finish(&draft, out, only);
@@ -140,13 +143,15 @@ static bool add_obstacle(Buffer *out, const Trace *trace, const Pattern *pattern
 }
 
 /* A route without the purges that it needs would serve old answers, so one obstacle stops both. */
-static bool add_obstacles(Buffer *out, const Trace *trace, const Finding *finding) {
+static bool add_obstacles(Buffer *out, const Survey *survey, const Finding *finding) {
+    const Trace *trace = survey->trace;
     if (finding->is_cached) {
         buffer_add(out, TEXT("It is partly cached already, and these figures leave out its hits, "
                              "so merge this into the conf by hand.\n"));
         return true;
     }
-    bool is_blocked = add_obstacle(out, trace, finding->pattern);
+    bool is_blocked =
+        add_obstacle(out, trace, finding->pattern) || shields_add_obstacle(out, survey, finding);
     for (size_t i = 0; i < finding->links.count && !is_blocked; i++)
         is_blocked = link_at(finding, i) && add_obstacle(out, trace, link_at(finding, i)->write);
     return is_blocked;
@@ -178,7 +183,7 @@ static void add_finding(Advice *advice, size_t index, bool is_printed) {
     Buffer route = {0};
     remarks_add(&remarks, advice->survey, finding);
     if (finding->best.forecast.hit_ratio > 0) {
-        advice->is_advised[index] = !add_obstacles(&remarks, advice->trace, finding);
+        advice->is_advised[index] = !add_obstacles(&remarks, advice->survey, finding);
         add_read_route(&route, advice->trace, finding, !advice->is_advised[index]);
         if (!advice->is_advised[index])
             add_write_routes(advice, &route, finding);
@@ -190,8 +195,8 @@ static void add_finding(Advice *advice, size_t index, bool is_printed) {
     if (is_printed || route.size) {
         buffer_add(&advice->conf, TEXT("\n# "));
         pattern_add_name(&advice->conf, advice->trace, finding->pattern);
-        buffer_format(&advice->conf, ": %zu requests, %.0f%% of the origin's time.\n",
-                      finding->pattern->count,
+        buffer_format(&advice->conf, ": %zu request%s, %.0f%% of the origin's time.\n",
+                      finding->pattern->count, finding->pattern->count == 1 ? "" : "s",
                       100 * (double)finding->pattern->origin_time / (double)advice->origin_time);
         add_comment(&advice->conf, buffer_text(&remarks));
         buffer_add(&advice->conf, buffer_text(&route));
@@ -205,35 +210,6 @@ static void add_finding(Advice *advice, size_t index, bool is_printed) {
     buffer_free(&route);
 }
 
-static bool needs_shield(const Advice *advice, const Pattern *pattern) {
-    bool exists = false;
-    bool is_covered = false;
-    for (size_t i = 0; i < pattern->count; i++)
-        exists |= pattern->items[i]->status != 404;
-    for (size_t i = 0; i < advice->survey->count; i++) {
-        const Pattern *other = advice->survey->items[i].pattern;
-        if (advice->is_advised[i] && other == pattern)
-            return false;
-        is_covered |= advice->is_advised[i] && pattern_covers(other, pattern) &&
-                      pattern_shape(other)->route == pattern_shape(pattern)->route;
-    }
-    return exists && is_covered;
-}
-
-/* /users/{id} would take /users/me too, unless that has a route. */
-static void add_shields(Advice *advice) {
-    const Patterns *patterns = &advice->survey->patterns;
-    for (size_t i = 0; i < patterns->count; i++) {
-        if (!needs_shield(advice, &patterns->items[i]))
-            continue;
-        Draft draft;
-        buffer_add(&advice->conf,
-                   TEXT("\n# This stays as it is now. A placeholder above would match it.\n"));
-        draft_start(&draft, advice->trace, &patterns->items[i]);
-        draft_finish(&draft, &advice->conf, false);
-    }
-}
-
 json_t *advice_make(const Survey *survey, Text preface) {
     Advice advice = {survey, survey->trace, 1, .patterns = json_array()};
     size_t requests = survey->trace->count;
@@ -242,7 +218,7 @@ json_t *advice_make(const Survey *survey, Text preface) {
     for (size_t i = 0; i < survey->count; i++)
         add_finding(&advice, i, i < IDLE_PATTERNS_SHOWN);
     add_write_routes(&advice, &advice.conf, NULL);
-    add_shields(&advice);
+    shields_add(&advice.conf, survey, advice.is_advised);
 
     double hit_ratio = advice.hits / (double)MAX(requests, 1);
     double saving = (double)advice.saved / (double)advice.origin_time;

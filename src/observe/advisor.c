@@ -1,6 +1,7 @@
 #include "observe/advisor.h"
 
 #include "base/loop.h"
+#include "base/metrics.h"
 #include "observe/advice.h"
 #include "observe/sighting.h"
 
@@ -75,7 +76,8 @@ void advisor_add(Advisor *advisor, Sample *sample) {
         list_append(&advisor->queue, &sample->link);
         advisor->queue_bytes += size;
     }
-    advisor->missed += is_wanted && !is_taken;
+    if (is_wanted && !is_taken)
+        advisor->missed++;
     pthread_mutex_unlock(&advisor->lock);
     if (!is_taken)
         sample_free(sample);
@@ -130,6 +132,9 @@ static void conclude(Advisor *advisor) {
     if (advisor->missed)
         buffer_format(&preface, "%zu more requests came too fast to be looked at.\n",
                       advisor->missed);
+    if (metric_read(METRIC_INSTANCES) > 1)
+        buffer_add(&preface, TEXT("This instance is one of a fleet. It saw only its own share of "
+                                  "the writes, so some purges may be missing.\n"));
     Survey *survey = survey_make(advisor->trace, advisor->config, watched);
     advisor->result = survey ? advice_make(survey, buffer_text(&preface)) : NULL;
     survey_free(survey);

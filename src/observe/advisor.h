@@ -26,7 +26,7 @@ void advisor_finish(Advisor *advisor, const char *cause);
 AdvisorProgress advisor_progress(Advisor *advisor);
 /* The latest watch's advice, which stays the advisor's. NULL unless it is idle and has one. */
 json_t *advisor_result(Advisor *advisor);
-/* Ends the thread. Call it once the workers have stopped, and before auth does. */
+/* Ends the thread, which uses auth. Workers may still add samples. */
 void advisor_stop(Advisor *advisor);
 
 /* These are for workers. */

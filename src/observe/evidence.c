@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { NEIGHBOURS_MAX = 256, BUSY_KEY = 4, FEW_VALUES = 20, SUSPECT_VALUES = 10 };
+enum { NEIGHBOURS_MAX = 256, BUSY_KEY = 4, FEW_VALUES = 20, SUSPECT_VALUES = 10, TOPICS_MAX = 256 };
 
 /* True if `answer` was given wholly before the step (direction -1), or wholly after it (1), with no
  * write between. */
@@ -23,18 +23,50 @@ static bool is_given_beside(const Series *series, const Step *step, uint64_t lin
     return false;
 }
 
-/* Data that changes does not often change back. An answer that comes back was there all along, so
- * the one in between was for someone else. */
-static bool is_conflict(const Series *series, const Step *step, uint64_t links) {
-    uint64_t earlier = step[-1].sighting->answer;
-    return is_given_beside(series, step, links, earlier, -1) &&
-           is_given_beside(series, step, links, earlier, 1);
+static bool is_for_another(const Step *step) {
+    return !step_user(step) || step_user(step) != step_user(step - 1);
 }
 
-/* Without a claim, the user. */
+/* Data that changes does not often change back. An answer that comes back was there all along, so
+ * the one in between was for someone else, even if it followed a write. An origin may also refuse
+ * with a 404 or a redirect. */
+static bool is_conflict(const Series *series, const Step *step, uint64_t links) {
+    const Sighting *earlier = step[-1].sighting;
+    const Sighting *later = step->sighting;
+    return (is_for_another(step) && (earlier->status < 300) != (later->status < 300)) ||
+           (later->began >= earlier->ended &&
+            is_given_beside(series, step - 1, 0, later->answer, -1)) ||
+           (is_given_beside(series, step, links, earlier->answer, -1) &&
+            is_given_beside(series, step, links, earlier->answer, 1));
+}
+
+static bool is_agreement(const Step *step) {
+    return step->follows && !step_differs(step) && step->sighting->status < 400 &&
+           is_for_another(step);
+}
+
+/* A parameter such as ?favourite=true can make a shared list someone's own. */
+static bool find_untested(const Trait **untested, const Series *series) {
+    Census topics;
+    bool has_memory = census_init(&topics, TOPICS_MAX);
+    const Step *end = series->steps + series->count;
+    for (const Step *step = series->steps; step < end; step++)
+        for (size_t i = 0; is_agreement(step) && i < step->sighting->traits.count; i++)
+            census_add(&topics, step->sighting->traits.items[i].topic);
+    for (const Step *step = series->steps; step < end; step++) {
+        Traits traits = step->sighting->traits;
+        for (size_t i = 0; step->sighting->status < 400 && i < traits.count; i++)
+            if (traits.items[i].topic && !census_get(&topics, traits.items[i].topic))
+                *untested = &traits.items[i];
+    }
+    census_free(&topics);
+    return has_memory;
+}
+
+/* Without a claim, the user, or else whatever may stand for one. */
 static uint64_t value_of(const Step *step, Name claim) {
     return claim ? traits_value(step->sighting->caller->claims, TRAIT_CLAIM, claim)
-                 : step_user(step);
+                 : step_user(step) + step->sighting->own_headers;
 }
 
 /* Nobody is refused someone else's order if nobody asks for it. What gives such URLs away is that
@@ -78,8 +110,7 @@ bool evidence_weigh(Evidence *evidence, const Series *series, uint64_t links) {
             evidence->changes += step_differs(step);
             evidence->conflicts += step_differs(step) && is_conflict(series, step, links);
         }
-        if (step_differs(step) || step->sighting->status >= 400 ||
-            (step_user(step) && step_user(step) == step_user(step - 1)))
+        if (!is_agreement(step))
             continue;
         evidence->agreements++;
         census_add(&users, step_user(step));
@@ -91,7 +122,8 @@ bool evidence_weigh(Evidence *evidence, const Series *series, uint64_t links) {
     evidence->time_unchanged = evidence->changes ? time / (Time)evidence->changes : NEVER;
     census_free(&users);
     census_free(&paths);
-    return has_memory && find_owners(&evidence->has_owners, series, 0);
+    return has_memory && find_owners(&evidence->has_owners, series, 0) &&
+           find_untested(&evidence->untested, series);
 }
 
 bool evidence_crosses_claim(bool *crosses, const Series *series, Name claim, size_t value_count) {
@@ -133,6 +165,8 @@ Doubt evidence_doubt(const Evidence *evidence, const Circumstances *circumstance
     if (circumstances->knows_users &&
         evidence->users < evidence_users_needed(circumstances->user_count))
         return DOUBT_FEW_USERS;
+    if (circumstances->knows_users && evidence->untested)
+        return DOUBT_PARAMETER;
     return circumstances->has_placeholder && evidence->paths < IDS_NEEDED ? DOUBT_FEW_IDS
                                                                           : DOUBT_NONE;
 }

@@ -9,10 +9,11 @@ typedef struct {
     size_t agreements;  /* those that were the same, for another user where users are known */
     size_t users;       /* who took part in an agreement */
     size_t changes;     /* those that were different, with no write between */
-    size_t conflicts;   /* changes after which the earlier answer came back */
+    size_t conflicts;   /* changes that look like two answers at one time */
     size_t refusals, paths;
-    Time time_unchanged; /* the mean time from one change of a key to the next, or NEVER */
-    bool has_owners;     /* many of its keys are each in one user's hands */
+    Time time_unchanged;   /* the mean time from one change of a key to the next, or NEVER */
+    bool has_owners;       /* many of its keys are each in one user's hands */
+    const Trait *untested; /* a parameter with which no two users were compared, if any */
 } Evidence;
 
 /* These return false without memory. */
@@ -27,6 +28,7 @@ typedef enum {
     DOUBT_OWNED,
     DOUBT_FEW_ANSWERS,
     DOUBT_FEW_USERS,
+    DOUBT_PARAMETER,
     DOUBT_FEW_IDS,
 } Doubt;
 

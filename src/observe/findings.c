@@ -1,12 +1,13 @@
 #include "observe/findings.h"
 
 #include "observe/population.h"
-#include "observe/sighting.h"
+#include "observe/vocabulary.h"
 
 #include <stdlib.h>
 
 /* Less than this is not worth a route, or a word. */
 static const double gain_min = 0.05;
+enum { CONFLICTS_OF_GROUPS = 30 };
 
 typedef struct {
     Survey *survey;
@@ -94,7 +95,7 @@ static Plan try_sharing(Study *study, Sharing sharing) {
 }
 
 /* Wider ways are tried first, and a narrower one must do clearly better. */
-static void consider(Study *study, Sharing sharing) {
+static Plan consider(Study *study, Sharing sharing) {
     Finding *finding = study->finding;
     Plan plan = try_sharing(study, sharing);
     if (!sharing.is_per_user && !sharing.claims.count &&
@@ -105,13 +106,17 @@ static void consider(Study *study, Sharing sharing) {
         finding->with_auth = plan.forecast.hit_ratio;
     else if (plan.forecast.hit_ratio > finding->best.forecast.hit_ratio * 1.01)
         finding->best = plan;
+    return plan;
 }
 
 static void consider_auth(Study *study, const AuthConfig *auth) {
     const Population *population = study->population;
     Sharing everyone = {AUDIENCE_ADMITTED, auth};
-    consider(study, everyone);
-    for (size_t i = 0; i < population->group_claims.count; i++)
+    Plan wide = consider(study, everyone);
+    /* A few differences between users may all fall between groups by chance. */
+    bool may_be_by_group =
+        wide.doubt != DOUBT_DIFFERS || wide.evidence.conflicts >= CONFLICTS_OF_GROUPS;
+    for (size_t i = 0; may_be_by_group && i < population->group_claims.count; i++)
         consider(study,
                  (Sharing){AUDIENCE_ADMITTED, auth, {{population->group_claims.items[i]}, 1}});
     if (population->user_claims.count)
@@ -205,10 +210,12 @@ Survey *survey_make(Trace *trace, const Config *config, Time watched) {
                                              i < config->auth_count ? config->auths[i] : NULL);
     for (size_t i = 0;
          i < survey->patterns.count && survey->count < FINDINGS_MAX && !study.has_failed; i++) {
-        if (pattern_shape(&survey->patterns.items[i])->is_write)
+        const Pattern *pattern = &survey->patterns.items[i];
+        if (pattern_shape(pattern)->is_write ||
+            (pattern->count < AGREEMENTS_NEEDED && !pattern_exists(trace, pattern)))
             continue;
         study.finding = &survey->items[survey->count++];
-        study.finding->pattern = &survey->patterns.items[i];
+        study.finding->pattern = pattern;
         study_pattern(&study, populations);
     }
     qsort(survey->items, survey->count, sizeof(Finding), compare_savings);

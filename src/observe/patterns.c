@@ -1,5 +1,8 @@
 #include "observe/patterns.h"
 
+#include "http/message.h"
+#include "observe/vocabulary.h"
+
 #include <stdlib.h>
 
 /* So many different words in one place are taken for ids. Fewer will do if they look like slugs. */
@@ -65,9 +68,9 @@ static bool looks_like_slug(Text word) {
     return false;
 }
 
-/* Beside ids, these name something else, which is often personal. */
-static bool is_reserved(const char *word) {
-    return text_like_any(text_of(word), "me my mine self current own search new admin feed");
+Text shape_word(const Trace *trace, const Sighting *shape, size_t place) {
+    uint32_t word = shape_at(shape, place);
+    return word < NAMES_MAX ? text_of(trace->names[word]) : TEXT("");
 }
 
 /* `items` agree before `place`, and are sorted by what they have there. */
@@ -75,7 +78,9 @@ static void mark_placeholders(const Trace *trace, Sighting **items, size_t count
     size_t words = 0;
     size_t slugs = 0;
     uint32_t last = 0;
-    for (size_t i = 0; i < count; i++) {
+    /* However many words follow /api, they are its endpoints. */
+    bool may_be_ids = !place || !word_is_api_root(shape_word(trace, items[0], place - 1));
+    for (size_t i = 0; may_be_ids && i < count; i++) {
         uint32_t word = shape_at(items[i], place);
         /* Anyone can make up words that get a 404. */
         if (word == last || word == NAMES_MAX || items[i]->status >= 400)
@@ -86,10 +91,10 @@ static void mark_placeholders(const Trace *trace, Sighting **items, size_t count
     }
     bool are_slugs = slugs >= (place ? MANY_SLUGS : MANY_WORDS) && 5 * slugs >= 4 * words;
     for (size_t i = 0; i < count; i++) {
-        uint32_t word = shape_at(items[i], place);
-        if (word == NAMES_MAX || (word && !is_reserved(trace->names[word]) &&
-                                  (are_slugs ? looks_like_slug(text_of(trace->names[word]))
-                                             : place && words >= MANY_WORDS)))
+        Text word = shape_word(trace, items[i], place);
+        bool is_among_ids = are_slugs ? looks_like_slug(word) : place && words >= MANY_WORDS;
+        if (shape_at(items[i], place) == NAMES_MAX ||
+            (word.size && is_among_ids && !word_is_reserved(word)))
             items[i]->placeholders |= (uint8_t)(1 << place);
     }
 }
@@ -140,6 +145,20 @@ bool patterns_find(Trace *trace, Patterns *patterns) {
 void patterns_free(Patterns *patterns) {
     free(patterns->items);
     free(patterns->order);
+}
+
+bool pattern_exists(const Trace *trace, const Pattern *pattern) {
+    for (size_t i = 0; i < pattern_shape(pattern)->depth; i++)
+        if (word_is_reserved(shape_word(trace, pattern_shape(pattern), i)))
+            return true;
+    for (size_t i = 0; i < pattern->count; i++) {
+        const Sighting *sighting = pattern->items[i];
+        int status = sighting->status;
+        if (status == 401 ? sighting->caller && sighting->caller->auth
+                          : status < 400 || status_is_refusal(status) || status_is_failure(status))
+            return true;
+    }
+    return false;
 }
 
 bool pattern_covers(const Pattern *wide, const Pattern *narrow) {

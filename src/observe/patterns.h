@@ -30,6 +30,15 @@ static inline bool shape_has_placeholder(const Sighting *shape, size_t place) {
     return (shape->placeholders >> place) & 1;
 }
 
+/* Empty for a placeholder, and past the end. */
+Text shape_word(const Trace *trace, const Sighting *shape, size_t place);
+
+static inline bool status_is_refusal(int status) {
+    return (status >= 401 && status <= 403) || status == 451;
+}
+
+/* False if the origin said only what it says to a URL that a client has made up. */
+bool pattern_exists(const Trace *trace, const Pattern *pattern);
 /* True if the route for `wide` would also take requests for `narrow`. */
 bool pattern_covers(const Pattern *wide, const Pattern *narrow);
 /* Adds "{id}", or "{id2}" for the second, and so on. */

@@ -1,16 +1,8 @@
 #include "observe/population.h"
 
-enum { CLAIMS_SURVEYED = 64 };
+#include "observe/vocabulary.h"
 
-/* A claim such as this is worth keying on even if everyone who was seen had one value of it: the
- * first user with another may be allowed more, or less. */
-static bool suggests_authority(const char *claim) {
-    static const char *const parts[] = {"role", "scope", "scp", "group", "perm", "admin", "tenant"};
-    for (size_t i = 0; i < COUNT(parts); i++)
-        if (text_contains_like(text_of(claim), text_of(parts[i])))
-            return true;
-    return false;
-}
+enum { CLAIMS_SURVEYED = 64 };
 
 static bool sort_by_claim(Population *population, const Trace *trace, const AuthConfig *auth,
                           Name claim) {
@@ -27,7 +19,7 @@ static bool sort_by_claim(Population *population, const Trace *trace, const Auth
         census_add(&pairs, hash_join(caller->user, value));
     }
     bool is_group = values.count > 1 ? 2 * values.count <= MAX(population->user_count, 8)
-                                     : suggests_authority(trace->names[claim]);
+                                     : claim_suggests_authority(text_of(trace->names[claim]));
     if (is_group && !names_have(&population->user_claims, claim) &&
         names_add(&population->group_claims, claim)) {
         population->value_counts[population->group_claims.count - 1] = values.count;

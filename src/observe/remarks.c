@@ -1,6 +1,6 @@
 #include "observe/remarks.h"
 
-#include "observe/sighting.h"
+#include "observe/vocabulary.h"
 
 void remarks_add_names(Buffer *out, const Trace *trace, const Names *names, bool has_families) {
     for (size_t i = 0; i < names->count; i++) {
@@ -36,8 +36,9 @@ static void add_evidence(Buffer *out, const Trace *trace, const Plan *plan) {
         remarks_add_names(out, trace, &plan->sharing.claims, false);
     }
     if (evidence->changes) {
-        buffer_add(out, TEXT("; it changes without a write about every "));
-        remarks_add_duration(out, MAX(evidence->time_unchanged, SECOND));
+        buffer_add(out, TEXT("; a URL changes without a write about every "));
+        Time gap = MAX(evidence->time_unchanged, SECOND);
+        remarks_add_duration(out, gap > 2 * MINUTE ? gap - gap % MINUTE : gap);
     } else {
         buffer_add(out, plan->links ? TEXT("; it changed only after writes")
                                     : TEXT("; it never changed"));
@@ -62,11 +63,11 @@ static void add_forecast(Buffer *out, const Finding *finding) {
         buffer_add(out, TEXT("A revoked credential keeps its entries until they expire.\n"));
 }
 
-static void add_doubt(Buffer *out, const Plan *plan) {
+static void add_doubt(Buffer *out, const Trace *trace, const Plan *plan) {
     const Evidence *evidence = &plan->evidence;
     buffer_add(out, TEXT("Not shared: "));
     if (plan->doubt == DOUBT_REFUSED)
-        buffer_format(out, "the origin refused %zu requests", evidence->refusals);
+        buffer_format(out, "the origin refused %zu of its requests", evidence->refusals);
     else if (plan->doubt == DOUBT_DIFFERS)
         buffer_add(out, TEXT("clients got different answers to the same URL"));
     else if (plan->doubt == DOUBT_OWNED)
@@ -79,6 +80,10 @@ static void add_doubt(Buffer *out, const Plan *plan) {
         buffer_format(out,
                       "%zu users were compared, and it takes %zu; the rest may not be allowed it",
                       evidence->users, plan->users_needed);
+    else if (plan->doubt == DOUBT_PARAMETER)
+        buffer_format(out, "no two users were compared with %s%s, which may pick a user's own data",
+                      evidence->untested->name ? "the parameter " : "one of its parameters",
+                      trace->names[evidence->untested->name]);
     else
         buffer_format(out, "%zu of its paths were compared, and it takes %d; watch longer",
                       evidence->paths, IDS_NEEDED);
@@ -96,7 +101,7 @@ static void add_hindrance(Buffer *out, const Survey *survey, const Finding *find
     } else if (finding->is_cached) {
         buffer_add(out, TEXT("It is cached already.\n"));
     } else if (finding->widest.doubt) {
-        add_doubt(out, &finding->widest);
+        add_doubt(out, survey->trace, &finding->widest);
     } else if (finding->widest.shortest.outdated > 0) {
         add_evidence(out, survey->trace, &finding->widest);
         buffer_format(
@@ -135,7 +140,7 @@ void remarks_add(Buffer *out, const Survey *survey, const Finding *finding) {
         add_evidence(out, survey->trace, best);
         add_forecast(out, finding);
         if (best->sharing.is_per_user && finding->widest.doubt)
-            add_doubt(out, &finding->widest);
+            add_doubt(out, survey->trace, &finding->widest);
         if (best->sharing.dropped_parameters.count) {
             buffer_add(out, TEXT("These parameters did not change an answer: "));
             remarks_add_names(out, survey->trace, &best->sharing.dropped_parameters, true);

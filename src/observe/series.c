@@ -64,7 +64,7 @@ void series_fill(Series *series, const Pattern *pattern, const Sharing *sharing)
     bool heeds_vary = true;
     for (size_t i = 0; i < pattern->count; i++) {
         const Sighting *sighting = pattern->items[i];
-        bool is_refusal = sighting->status == 401 || sighting->status == 403;
+        bool is_refusal = status_is_refusal(sighting->status);
         series->requests += sighting->answer != 0;
         if (!is_in_audience(sighting, sharing))
             continue;

@@ -33,7 +33,7 @@ typedef struct {
     Step *steps; /* the caller's, with room for the whole pattern */
     size_t count;
     size_t requests; /* all that can be compared, whether or not they are in the audience */
-    size_t refusals; /* 401s and 403s within the audience */
+    size_t refusals; /* such as 403s, within the audience */
 } Series;
 
 void series_fill(Series *series, const Pattern *pattern, const Sharing *sharing);

@@ -7,51 +7,7 @@
 #include "http/directives.h"
 #include "http/target.h"
 #include "observe/patterns.h"
-
-/* The first of `words` that is `name`, or that ends in '_' and starts it. */
-static Text find_family(Text name, const char *words) {
-    for (Text rest = text_of(words); rest.size;) {
-        Text word = text_cut(&rest, ' ');
-        if (name_is_prefix(word) ? text_starts(name, word) : text_equal(name, word))
-            return word;
-    }
-    return TEXT("");
-}
-
-static bool has_any_part(Text name, const char *parts) {
-    for (Text rest = text_of(parts); rest.size;)
-        if (text_contains_like(name, text_cut(&rest, ' ')))
-            return true;
-    return false;
-}
-
-static const char tracking_parameters[] = "utm_ fbclid gclid msclkid mc_ _ga _ cachebust";
-static const char tracking_cookies[] = "_ga _ga_ _gid _gat _gat_ _gcl_ _fbp _fbc _pk_ _uetsid "
-                                       "_uetvid _clck _clsk _hjid _hjSession_ _hjSessionUser_";
-
-ParameterKind parameter_kind(Text name) {
-    if (find_family(name, tracking_parameters).size)
-        return PARAMETER_TRACKING;
-    if (name.size < 2 || name_is_prefix(name))
-        return PARAMETER_NEEDED;
-    BUFFER_ON_STACK(query, NAME_SIZE + 8);
-    buffer_format(&query, "?%.*s=x", TEXT_ARGS(text_first(name, NAME_SIZE)));
-    return query_find_credential(buffer_text(&query)).size ||
-                   has_any_part(name, "key token auth session jwt secret sig pass pwd cred code id "
-                                      "user page limit offset cursor size start end after before "
-                                      "since until from query search filter sort order")
-               ? PARAMETER_NEEDED
-               : PARAMETER_UNKNOWN;
-}
-
-/* These differ between two equal answers. Any other header may be someone's own. */
-static bool is_incidental(Text name) {
-    return text_like_any(name, "date age expires etag last-modified vary via connection keep-alive "
-                               "content-length content-encoding transfer-encoding accept-ranges "
-                               "set-cookie server cf-ray x-served-by") ||
-           has_any_part(name, "cache access-control- request-id requestid correlation trace timing "
-                              "runtime -time duration ratelimit rate-limit");
-}
+#include "observe/vocabulary.h"
 
 typedef struct {
     Trace *trace;
@@ -65,7 +21,9 @@ static void add_claim(Text name, Key value, void *context) {
                                               "remote-user", "username", "email"};
     Claiming *claiming = context;
     Caller *caller = claiming->caller;
-    if (is_incidental(name) || text_like_any(name, "exp iat nbf jti sid auth_time nonce"))
+    /* In share_by, the last two would not mean a claim. */
+    if (header_is_incidental(name) ||
+        text_like_any(name, "exp iat nbf jti sid auth_time nonce all off"))
         return;
     Name claim = trace_name(claiming->trace, name);
     uint64_t hash = hash_join(claiming->trace->salt, value.low);
@@ -105,7 +63,7 @@ static size_t list_credentials(const CacheRequest *request, Credential *list, si
         Text rest = is_credential && field->id == FIELD_COOKIE ? field->value : TEXT("");
         for (Text cookie; count < room && route_next_cookie(request->route, &rest, &cookie);) {
             Text name = text_cut(&cookie, '=');
-            Text family = find_family(name, tracking_cookies);
+            Text family = cookie_tracking_family(name);
             list[count++] = family.size ? (Credential){TRAIT_TRACKER, family}
                                         : (Credential){TRAIT_COOKIE, name, cookie};
         }
@@ -159,25 +117,31 @@ static bool add_credentials(Trace *trace, Sighting *sighting, const Sample *samp
         BUFFER_ON_STACK(name, NAME_SIZE);
         (list[i].kind == TRAIT_HEADER ? buffer_add_lower
                                       : buffer_add)(&name, text_first(list[i].name, NAME_SIZE));
+        /* Without a value, its name may be the secret. */
+        bool has_name = list[i].value.size || list[i].kind == TRAIT_TRACKER;
         fits &= trace_add_trait(trace, &sighting->traits, list[i].kind,
-                                trace_name(trace, buffer_text(&name)), 0);
+                                has_name ? trace_name(trace, buffer_text(&name)) : 0, 0) != NULL;
     }
     return fits;
 }
 
 static bool add_parameters(Trace *trace, Sighting *sighting, Text query) {
-    bool fits = true;
-    for (Text rest = text_after(query, 1); rest.size && fits;) {
+    for (Text rest = text_after(query, 1); rest.size;) {
         Text parameter = text_cut(&rest, '&');
         Text value = parameter;
         Text name = text_cut(&value, '=');
-        Text family = find_family(name, tracking_parameters);
+        Text family = parameter_tracking_family(name);
         /* Without a value, its name may be the secret. */
-        fits = trace_add_trait(trace, &sighting->traits, TRAIT_PARAMETER,
-                               value.size ? trace_name(trace, family.size ? family : name) : 0,
-                               trace_hash(trace, parameter));
+        Name shown = value.size ? trace_name(trace, family.size ? family : name) : 0;
+        Trait *trait = trace_add_trait(trace, &sighting->traits, TRAIT_PARAMETER, shown,
+                                       trace_hash(trace, parameter));
+        if (!trait)
+            return false;
+        if (name.size && !family.size && !parameter_is_paging(name))
+            trait->topic =
+                (uint32_t)trace_hash(trace, word_is_personal(value) ? parameter : name) | 1;
     }
-    return fits;
+    return true;
 }
 
 static bool add_varied(Trace *trace, Sighting *sighting, const CacheRequest *request, Text vary) {
@@ -201,8 +165,17 @@ static uint64_t hash_path(const Trace *trace, const CacheRequest *request) {
     if (route->pass_host)
         hash = hash_join(hash, trace_hash(trace, request->http.host));
     FIELDS_EACH (field, &request->http.fields)
-        if (field->id == FIELD_FORWARDING || words_match_header(&route->key_headers, field->name))
+        if (field->id == FIELD_FORWARDING || field->id == FIELD_ORIGIN ||
+            words_match_header(&route->key_headers, field->name))
             hash += trace_hash(trace, field->value);
+    return hash;
+}
+
+static uint32_t hash_own_headers(const Trace *trace, const Fields *fields) {
+    uint32_t hash = 0;
+    FIELDS_EACH (field, fields)
+        if (header_is_custom(field))
+            hash += (uint32_t)trace_hash(trace, field->value);
     return hash;
 }
 
@@ -213,7 +186,7 @@ static uint64_t hash_answer(const Trace *trace, const Sample *sample, const Fiel
     digest_add_number(&digest, (uint64_t)sample->status);
     digest_add_number(&digest, sample_fingerprint(sample));
     FIELDS_EACH (field, fields)
-        if (field->id == FIELD_CONTENT_TYPE || !is_incidental(field->name))
+        if (field->id == FIELD_CONTENT_TYPE || !header_is_incidental(field->name))
             digest_add(&digest, field->value);
     return digest_finish(&digest).low | 1;
 }
@@ -260,6 +233,7 @@ static void read_answer(Trace *trace, Sighting *sighting, const Sample *sample) 
                                                 request->route->ignore_cache_control);
     sighting->path = hash_path(trace, request);
     fits &= add_credentials(trace, sighting, sample);
+    sighting->own_headers = sighting->caller ? 0 : hash_own_headers(trace, &request->http.fields);
     fits &= add_parameters(trace, sighting, target_query(request->target));
     fits &= add_varied(trace, sighting, request, buffer_text(&vary));
     if (fits && sample->is_whole && request_is(&request->http, "GET") &&

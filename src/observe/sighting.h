@@ -1,5 +1,4 @@
-/* Reduces a sample to hashes, and knows which names mean what. It may verify a token, so it is not
- * for a worker. */
+/* Reduces a sample to hashes. It may verify a token, so it is not for a worker. */
 #pragma once
 
 #include "observe/sample.h"
@@ -10,15 +9,3 @@
 Caller *sighting_add(Trace *trace, const Sample *sample);
 /* Asks each [auth] about the credentials of the sample, which are the caller's. */
 void sighting_judge(Trace *trace, Caller *caller, const Sample *sample);
-
-typedef enum {
-    PARAMETER_UNKNOWN,
-    PARAMETER_TRACKING,
-    PARAMETER_NEEDED, /* a credential, or part of the question, whatever the answers suggest */
-} ParameterKind;
-
-ParameterKind parameter_kind(Text name);
-/* A name that ends in '_' stands for all that start so. */
-static inline bool name_is_prefix(Text name) {
-    return name.size > 1 && name.at[name.size - 1] == '_';
-}

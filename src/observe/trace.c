@@ -68,13 +68,14 @@ Name trace_name(Trace *trace, Text word) {
     return index ? (Name)*index : 0;
 }
 
-bool trace_add_trait(Trace *trace, Traits *traits, TraitKind kind, Name name, uint64_t value) {
+Trait *trace_add_trait(Trace *trace, Traits *traits, TraitKind kind, Name name, uint64_t value) {
     if (traits->count == TRAITS_IN_A_LIST)
-        return false;
+        return NULL;
     if (!traits->count++)
         traits->items = &trace->traits[trace->trait_count];
-    trace->traits[trace->trait_count++] = (Trait){(uint32_t)(value >> 32), name, (uint8_t)kind};
-    return true;
+    Trait *trait = &trace->traits[trace->trait_count++];
+    *trait = (Trait){(uint32_t)(value >> 32), .name = name, .kind = (uint8_t)kind};
+    return trait;
 }
 
 Caller *trace_caller(Trace *trace, uint64_t credentials, bool *is_new) {

@@ -29,6 +29,7 @@ typedef enum {
 
 typedef struct {
     uint32_t value;
+    uint32_t topic; /* what a parameter asks about; 0 if it cannot pick someone's own data */
     Name name;
     uint8_t kind;
 } Trait;
@@ -56,7 +57,8 @@ typedef struct {
     /* Below NAMES_MAX a Name, and otherwise the hash of an id. */
     uint32_t segments[SEGMENTS_MAX];
     uint32_t vary, origin_time;
-    int32_t lifetime; /* the origin's, in seconds, or UNSTATED */
+    uint32_t own_headers; /* those of the API's own making, which may say who asks */
+    int32_t lifetime;     /* the origin's, in seconds, or UNSTATED */
     uint16_t status;
     uint8_t depth;
     uint8_t placeholders; /* a bit for each segment; patterns_find sets them */
@@ -83,8 +85,8 @@ bool trace_is_full(const Trace *trace);
 uint64_t trace_hash(const Trace *trace, Text text);
 /* 0 if there is no room, or if the word has a character that means something in a conf. */
 Name trace_name(Trace *trace, Text word);
-/* Extends `traits`, which must be the last that were added to. False if it has too many. */
-bool trace_add_trait(Trace *trace, Traits *traits, TraitKind kind, Name name, uint64_t value);
+/* Extends `traits`, which must be the last that were added to. NULL if it has too many. */
+Trait *trace_add_trait(Trace *trace, Traits *traits, TraitKind kind, Name name, uint64_t value);
 /* The caller that has these credentials. If it is new, it is zeroed. */
 Caller *trace_caller(Trace *trace, uint64_t credentials, bool *is_new);
 

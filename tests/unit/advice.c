@@ -183,6 +183,100 @@ static void hostile(Visit *visit) {
     visit->body = "same";
 }
 
+static void favourites_once(Visit *visit) {
+    if (visit->number == 700)
+        visit->body = visit->url = format("%s?favourite=true", visit->url);
+}
+
+static void owned_by_an_unknown_header(Visit *visit) {
+    visit->credential = "";
+    visit->headers = format("X-Branch: %d\r\n", visit->user);
+    visit->body = visit->url = format("/orders/%d", visit->user);
+}
+
+static void with_an_idle_unknown_header(Visit *visit) {
+    visit->credential = "";
+    visit->headers = format("X-Device: %d\r\n", visit->user);
+}
+
+static void many_endpoints(Visit *visit) {
+    visit->url = visit->number == 700 ? "/v1/my-cart" : format("/v1/list-%c", 'a' + visit->item);
+    visit->body = visit->url;
+}
+
+static void ids_at_the_root(Visit *visit) {
+    visit->url = format("/%d", visit->item);
+}
+
+static void made_up_words(Visit *visit) {
+    if (visit->number % 10 == 0) {
+        visit->url = format("/items/x%c%c", 'a' + visit->number % 26, 'a' + visit->item);
+        visit->credential = "";
+        visit->status = 401;
+    }
+}
+
+static void profiles(Visit *visit) {
+    visit->url = format("/users/%d/card", visit->item);
+}
+
+static void profiles_and_my_own(Visit *visit) {
+    (visit->number % 2 ? profiles : by_user)(visit);
+    visit->url = visit->number % 2 ? visit->url : "/users/me/card";
+}
+
+static void filtered_to_my_own_once(Visit *visit) {
+    visit->body = visit->url = format("/posts?owner=%s", visit->number == 700 ? "me" : "ann");
+}
+
+static void cookie_without_a_name(Visit *visit) {
+    visit->headers = "Cookie: sesame\r\n";
+}
+
+static void words_that_are_forbidden(Visit *visit) {
+    made_up_words(visit);
+    visit->status = visit->status == 401 ? 403 : 200;
+}
+
+static void slowly_changing(Visit *visit) {
+    visit->body = format("%d at %d", visit->item, visit->item ? 0 : visit->second / 15);
+}
+
+static void hidden_among_changes(Visit *visit) {
+    slowly_changing(visit);
+    if (visit->number == 700 || visit->number == 710) {
+        visit->url = "/items/77";
+        visit->status = visit->number == 700 ? 200 : 404;
+    }
+}
+
+static void own_draft_among_changes(Visit *visit) {
+    slowly_changing(visit);
+    if (visit->number == 700)
+        *visit = (Visit){.method = "PUT", "/items/3", visit->credential, "", 200, "", ""};
+    if (visit->number == 704)
+        *visit = (Visit){.method = "GET", "/items/3", visit->credential, "", 200, "", "draft"};
+    if (visit->number > 700 && visit->number < 710 && visit->number != 704)
+        visit->url = visit->body = "/other";
+}
+
+static void unpaid(Visit *visit) {
+    if (visit->number == 700) {
+        visit->url = "/items/77";
+        visit->status = 402;
+    }
+}
+
+static void time_zone_in_a_header(Visit *visit) {
+    visit->block = format("X-User-Timezone: %d\r\n", visit->user);
+}
+
+static void named_off(Visit *visit) {
+    visit->url = visit->number % 2 ? format("/off?off=%d", visit->item) : "/off";
+    visit->method = visit->number % 500 ? "GET" : "PUT";
+    visit->body = format("%d", visit->number / 500);
+}
+
 static const struct {
     const char *conf;
     void (*story)(Visit *visit);
@@ -205,7 +299,8 @@ static const struct {
     {AUTH, some_are_private, "one user alone", "share_by = all"},
     {AUTH, slugs, "[route GET /items/{id}]\n" ALL, "boots"},
     {AUTH, uuids, "[route GET /items/{id}]\n" ALL, "f81d"},
-    {AUTH, mine_beside_ids, "would match it.\n[route GET /items/mine{$}]\n", "mine{$}]\nauth"},
+    {AUTH, mine_beside_ids,
+     "match them.\n[route GET /items/mine{$}]\n[route GET /items/mine/{$}]\n", "mine{$}]\nauth"},
     {AUTH, written, "/items/{id}]\non_write_purge = ", "-any"},
     {AUTH, written, "[route GET /prices/{id}]\n" ALL "tags = prices-{id}\n", "without a write"},
     {AUTH, written_elsewhere, "/orders{$}]\non_write_purge = items-any\n", "/clicks"},
@@ -218,6 +313,24 @@ static const struct {
     {AUTH, marked_private, "`private`", "[route"},
     {AUTH, marked_no_cache, "min_ttl = 10s\n", "ignore_cache_control"},
     {AUTH, hostile, "[route GET /{id}/{id2}/{id3}/ok]\n", "HOME"},
+    {AUTH, favourites_once, "the parameter favourite", "share_by = all"},
+    {AUTH, many_endpoints, "[route GET /v1/list-a{$}]\n" ALL, "{id}"},
+    {AUTH, ids_at_the_root, "#   [route GET /{id}]", "\n[route"},
+    {AUTH, profiles, "a word such as \"me\"", "\n[route"},
+    {AUTH, profiles_and_my_own, "[route GET /users/{id}/card]\n" ALL, "by hand"},
+    {AUTH, profiles_and_my_own, "them.\n[route GET /users/me/card/{$}]\n", "card{$}]\n" ALL},
+    {AUTH, filtered_to_my_own_once, "the parameter owner", "share_by = all"},
+    {AUTH, cookie_without_a_name, "No route is advised", "sesame"},
+    {AUTH, words_that_are_forbidden, "other paths, so check it by hand", "\n[route"},
+    {AUTH, slowly_changing, "share_by = all", "Not shared"},
+    {AUTH, hidden_among_changes, "different answers", "share_by = all"},
+    {AUTH, own_draft_among_changes, "different answers", "{id}]\nauth = shop\nshare_by = all"},
+    {AUTH, unpaid, "the origin refused", "share_by = all"},
+    {AUTH, time_zone_in_a_header, PER_USER, "share_by = all"},
+    {AUTH, named_off, "tags = off-all", "= off\n"},
+    {AUTH, made_up_words, "[route GET /items/{id}]\n" ALL, "would match"},
+    {"", owned_by_an_unknown_header, "one user alone", "[route"},
+    {"", with_an_idle_unknown_header, "[route GET /items/{id}]\nttl = 10s\n", "Not shared"},
     {"", same, "With an [auth] section, users could share it", "share_by"},
     {"", by_user, "key_headers = authorization\n", "With an [auth]"},
     {"", anonymous, "[route GET /items/{id}]\nttl = 10s\n", "key_headers"},

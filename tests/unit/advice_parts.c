@@ -83,9 +83,9 @@ static const struct {
 } histories[] = {
     {"aaaaaa", 5, 0, 0, 3 * SECOND, 4, 0}, {"aaaaaa", 5, 0, 0, SECOND, 0, 0},
     {"aaabbb", 4, 1, 0, MINUTE, 5, 3},     {"aaa|bbb", 4, 0, 0, MINUTE, 4, 0},
-    {"aabaa", 2, 2, 1, MINUTE, 4, 1},      {"aa|b|aa", 2, 0, 0, MINUTE, 2, 0},
+    {"aabaa", 2, 2, 2, MINUTE, 4, 1},      {"aa|b|aa", 2, 0, 0, MINUTE, 2, 0},
     {"aab+ab", 1, 3, 0, MINUTE, 4, 2},     {"aa+b+aa", 2, 2, 1, MINUTE, 4, 1},
-    {"abcd", 0, 3, 0, 2 * SECOND, 2, 2},
+    {"aa|baa", 2, 1, 1, MINUTE, 3, 2},     {"abcd", 0, 3, 0, 2 * SECOND, 2, 2},
 };
 
 TEST_EACH(a_history_gives_its_evidence_and_its_forecast, COUNT(histories)) {

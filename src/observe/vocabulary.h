@@ -1,0 +1,38 @@
+/* What the names in requests and responses usually mean. Each guess leans toward not sharing. */
+#pragma once
+
+#include "http/fields.h"
+
+typedef enum {
+    PARAMETER_UNKNOWN,
+    PARAMETER_TRACKING,
+    PARAMETER_NEEDED, /* a credential, or part of the question, whatever the answers suggest */
+} ParameterKind;
+
+ParameterKind parameter_kind(Text name);
+/* True if it says only which part of an answer is wanted, or in which order. */
+bool parameter_is_paging(Text name);
+/* The name that stands for this one and its like, or nothing unless it serves analytics. */
+Text parameter_tracking_family(Text name);
+Text cookie_tracking_family(Text name);
+/* A name that ends in '_' stands for all that start so. */
+static inline bool name_is_prefix(Text name) {
+    return name.size > 1 && name.at[name.size - 1] == '_';
+}
+
+/* These differ between two equal answers. Any other header may be someone's own. */
+bool header_is_incidental(Text name);
+/* True for a request header that no browser, library or proxy would add by itself. */
+bool header_is_custom(const Field *field);
+
+/* Such as "me" or "my-cart", whose meaning depends on who asks. */
+bool word_is_personal(Text word);
+/* Beside ids, these name something else. */
+bool word_is_reserved(Text word);
+/* Such as "api" or "v2", below which come all of an API's endpoints. */
+bool word_is_api_root(Text word);
+/* Such as "users", whose items often have an alias for whoever asks. */
+bool word_names_people(Text word);
+/* A claim such as this is worth keying on even if everyone who was seen had one value of it: the
+ * first user with another may be allowed more, or less. */
+bool claim_suggests_authority(Text name);
