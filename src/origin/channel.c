@@ -132,12 +132,6 @@ ssize_t channel_receive(Channel *channel, char *bytes, size_t room, const char *
     return size;
 }
 
-bool channel_is_quiet(Channel *channel) {
-    char byte;
-    const char *fault;
-    return channel_receive(channel, &byte, 1, &fault) < 0 && !fault;
-}
-
 void channel_set_reading(Channel *channel, bool is_reading) {
     channel->is_reading = is_reading;
     if (!is_reading)

@@ -44,7 +44,5 @@ bool channel_shake_hands(Channel *channel, CurlContext *context, const UpstreamC
 SendResult channel_send(Channel *channel, const Sending *sending, size_t *body_sent);
 /* As recv, but a failure with `fault` left NULL only means that nothing has come. */
 ssize_t channel_receive(Channel *channel, char *bytes, size_t room, const char **fault);
-/* True if nothing has come, not even a close. It takes what has. */
-bool channel_is_quiet(Channel *channel);
 void channel_set_reading(Channel *channel, bool is_reading);
 void channel_close(Channel *channel);

@@ -106,12 +106,13 @@ static void connect_to(Dial *dial, Peer *peer, Time now) {
     }
 }
 
-/* The loop may not have seen a close yet. Only a request that cannot be repeated pays to look. */
+/* The loop may not have seen a close or stray bytes yet. Looking costs a system call, so it is only
+ * for a request that cannot be repeated, or where a body may have followed. */
 static OriginConnection *take_idle(const Dial *dial, Peer *peer) {
     const Outgoing *outgoing = dial->outgoing;
     bool must_look = !outgoing->upload->has_ended || !method_is_idempotent(outgoing->method);
     OriginConnection *connection = outgoing->is_tunnel ? NULL : pool_take_idle(peer);
-    while (connection && must_look && !channel_is_quiet(&connection->channel)) {
+    while (connection && (must_look || connection->omission) && !pool_finds_quiet(connection)) {
         pool_close(connection);
         connection = pool_take_idle(peer);
     }

@@ -6,11 +6,8 @@
 
 enum { IDLE_CONNECTIONS_MAX = 1024 };
 
-static const Time idle_time_max = 50 * SECOND;
 static const Time avoidance = 5 * SECOND;
 static const Time memory_time = 10 * MINUTE;
-/* An origin that closes sooner than this has not timed out: it has restarted, or keeps nothing. */
-static const Time shortest_idle_limit = 500 * MILLISECOND;
 static const Time name_refresh_age = 10 * SECOND;
 static const Time name_age_max = 25 * SECOND;
 
@@ -33,6 +30,9 @@ static void make_busy(OriginConnection *connection) {
 void pool_close(OriginConnection *connection) {
     if (list_is_linked(&connection->link))
         make_busy(connection);
+    if (connection == connection->pool->on_trial)
+        connection->pool->on_trial = NULL;
+    alarm_cancel(&connection->retirement);
     channel_close(&connection->channel);
     connection->peer->busy_count--;
     free_if_unused(connection->peer);
@@ -51,47 +51,62 @@ void pool_close_idle(Pool *pool) {
         close_idle_at(OWNER_OF(link, Peer, link));
 }
 
-static void retire(void *connection) {
-    pool_close(connection);
-}
-
-/* Most origins do not say when they close, but they show it. */
-static void on_idle_event(void *owner, bool is_readable) {
-    OriginConnection *connection = owner;
-    if (!is_readable || channel_is_quiet(&connection->channel))
-        return;
+bool pool_finds_quiet(OriginConnection *connection) {
+    Habits *habits = &connection->pool->habits;
+    char byte;
+    const char *fault;
+    ssize_t size = channel_receive(&connection->channel, &byte, 1, &fault);
+    if (size < 0 && !fault)
+        return true;
     Time now = clock_now();
-    if (now - connection->idle_since >= shortest_idle_limit) {
-        connection->pool->seen_idle_limit = now - connection->idle_since;
-        connection->pool->seen_until = now + memory_time;
-    }
+    Time idle_time = now - connection->idle_since;
+    /* Bytes that come late are a farewell, such as a 408. */
+    if (size > 0 && idle_time < SETTLING_TIME)
+        habits_note_stray_bytes(habits, connection->omission);
+    else
+        habits_note_close(habits, idle_time, now);
+    return false;
+}
+
+static void retire(void *owner) {
+    OriginConnection *connection = owner;
+    if (connection == connection->pool->on_trial && pool_finds_quiet(connection))
+        habits_note_passed_trial(&connection->pool->habits, connection->omission);
     pool_close(connection);
 }
 
-/* A request that crosses the origin's close is lost, and one that writes cannot be sent again. */
-Time pool_idle_time(Time limit) {
-    return limit ? MIN(MAX(limit / 2, limit - 2 * SECOND), idle_time_max) : idle_time_max;
+static void on_idle_event(void *connection, bool is_readable) {
+    if (is_readable && !pool_finds_quiet(connection))
+        pool_close(connection);
 }
 
-void pool_keep(OriginConnection *connection, Time idle_limit, Time now) {
+void pool_keep(OriginConnection *connection, const ResponseReader *response, Time now) {
     static const ChannelEvents events = {.on_ready = on_idle_event};
     Channel *channel = &connection->channel;
-    const Pool *pool = connection->pool;
+    Pool *pool = connection->pool;
     Peer *peer = connection->peer;
-    if (!list_is_linked(&peer->link) || peer->idle_count >= IDLE_CONNECTIONS_MAX ||
-        (channel->may_hold_input && !channel_is_quiet(channel))) {
+    Keeping keeping = habits_decide(&pool->habits, response->omission);
+    connection->idle_since = now;
+    connection->omission = response->omission;
+    if (keeping == KEEP_NOT || (keeping == KEEP_ON_TRIAL && pool->on_trial) ||
+        !list_is_linked(&peer->link) || peer->idle_count >= IDLE_CONNECTIONS_MAX ||
+        (channel->may_hold_input && !pool_finds_quiet(connection))) {
         pool_close(connection);
         return;
     }
     channel->events = &events;
     channel->owner = connection;
     channel_set_reading(channel, true);
+    if (keeping == KEEP_ON_TRIAL) {
+        pool->on_trial = connection;
+        alarm_set(&connection->retirement, now + SETTLING_TIME);
+        return;
+    }
     peer->busy_count--;
     peer->idle_count++;
     list_append(&peer->idle, &connection->link);
-    connection->idle_since = now;
-    Time seen = now < pool->seen_until ? pool->seen_idle_limit : 0;
-    alarm_set(&connection->retirement, now + MIN(pool_idle_time(idle_limit), pool_idle_time(seen)));
+    alarm_set(&connection->retirement,
+              now + habits_idle_time(&pool->habits, response->idle_limit, now));
 }
 
 /* The latest is the likeliest to be alive, and taking it lets the others run out. */

@@ -4,6 +4,7 @@
 
 #include "net/resolver.h"
 #include "origin/channel.h"
+#include "origin/habits.h"
 #include "origin/transport.h"
 
 /* One address. Each is a copy of the API. */
@@ -32,17 +33,18 @@ typedef struct {
     const char *name_fault; /* why it has no address; NULL if for lack of memory */
     char refusal[256];      /* why the latest connection failed, for the log */
 
-    Time seen_idle_limit,
-        seen_until; /* after how long it was last seen to close an idle connection */
+    Habits habits;
+    struct OriginConnection *on_trial; /* which counts as busy */
 } Pool;
 
-typedef struct {
+typedef struct OriginConnection {
     Channel channel;
     Pool *pool;
     Peer *peer;
     List link; /* while idle */
     Alarm retirement;
     Time idle_since;
+    Omission omission; /* of its last response */
 } OriginConnection;
 
 /* NULL without memory. A pool that nobody has held for a while frees itself. */
@@ -67,12 +69,10 @@ void pool_avoid(Pool *pool, Peer *peer, Time now);
 OriginConnection *pool_take_idle(Peer *peer);
 /* On failure, `error` is an errno. */
 OriginConnection *pool_connect(Pool *pool, Peer *peer, int *error);
-/* For a connection whose exchange has ended exactly. `idle_limit` is the origin's word, or 0. */
-void pool_keep(OriginConnection *connection, Time idle_limit, Time now);
+/* For a connection whose exchange has ended exactly, with this response. */
+void pool_keep(OriginConnection *connection, const ResponseReader *response, Time now);
+/* For a connection between exchanges. True if nothing has come on it, not even a close. */
+bool pool_finds_quiet(OriginConnection *connection);
 void pool_close(OriginConnection *connection);
 /* One has proved dead. After a reboot or a lost NAT entry, so are the rest. */
 void pool_close_idle(Pool *pool);
-
-/* How long to keep an idle connection that the origin would close after `limit`, or 0 if unknown.
- */
-Time pool_idle_time(Time limit);

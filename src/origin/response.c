@@ -7,6 +7,7 @@
 enum { CHUNK_LINE_SIZE_MAX = 16 * 1024 };
 
 static const char bad_head[] = "its head is malformed, or over 64 KB or 256 fields";
+static const char not_http[] = "it does not speak HTTP";
 static const char bad_chunk[] = "its chunks are malformed";
 
 static ResponsePart fail(ResponseReader *reader, const char *fault) {
@@ -158,12 +159,22 @@ static bool keeps_alive(const ResponseReader *reader, Text version, const Fields
            (!is_chunked && fields_have_item(fields, FIELD_CONNECTION, TEXT("keep-alive")));
 }
 
+static Omission find_omission(const ResponseReader *reader, const Fields *fields) {
+    if (reader->status == 304)
+        return reader->length > 0 || fields_have(fields, FIELD_TRANSFER_ENCODING) ? OMISSION_FOR_304
+                                                                                  : OMISSION_NONE;
+    return reader->is_for_head && reader->length && status_has_body(reader->status)
+               ? OMISSION_FOR_HEAD
+               : OMISSION_NONE;
+}
+
 static ResponsePart start_body(ResponseReader *reader, Text version, const Fields *fields) {
     if (reader->status == 101 && !reader->may_upgrade)
         return fail(reader, "it switched protocols unasked");
     if (!find_length(fields, &reader->length))
         return fail(reader, "its Content-Length or Transfer-Encoding is ambiguous");
     reader->keeps_alive = keeps_alive(reader, version, fields);
+    reader->omission = find_omission(reader, fields);
     reader->idle_limit = find_idle_limit(fields);
     if (!status_has_body(reader->status))
         reader->length = reader->status == 101 ? LENGTH_UNKNOWN : 0;
@@ -180,11 +191,21 @@ static ResponsePart start_body(ResponseReader *reader, Text version, const Field
     return RESPONSE_HEAD;
 }
 
+/* Some origins end a body with a line break that its length does not count. */
+static void skip_line_breaks(ResponseReader *reader, Text *input) {
+    while (!reader->held.size && input->size && char_is_one_of(input->at[0], "\r\n") &&
+           reader->head_size < HEAD_SIZE_MAX) {
+        *input = text_after(*input, 1);
+        reader->head_size++;
+    }
+}
+
 static ResponsePart read_head(ResponseReader *reader, Text *input, Fields *fields) {
+    skip_line_breaks(reader, input);
     Text block = gather_block(reader, input);
     Text start = block.size ? block : buffer_text(&reader->held);
     if (!text_starts(TEXT("HTTP/"), text_first(start, strlen("HTTP/"))))
-        return fail(reader, "it does not speak HTTP");
+        return fail(reader, not_http);
     if (!block.size)
         return RESPONSE_NOTHING;
     Text line = next_line(&block);
@@ -270,6 +291,10 @@ ResponsePart response_read(ResponseReader *reader, Text *input, Fields *fields, 
         }
     }
     return RESPONSE_NOTHING;
+}
+
+bool response_is_stray(const ResponseReader *reader) {
+    return !reader->status && reader->fault == not_http;
 }
 
 void response_take_close(ResponseReader *reader) {

@@ -19,13 +19,17 @@ typedef enum {
     RESPONSE_BROKEN,
 } ResponseState;
 
+/* Why a head that speaks of a body has none after it. */
+typedef enum { OMISSION_NONE, OMISSION_FOR_HEAD, OMISSION_FOR_304, OMISSION_COUNT } Omission;
+
 typedef struct {
     /* Set these, and zero the rest. */
     bool is_for_head, may_upgrade;
 
     /* For the owner to read. */
     ResponseState state;
-    int status;
+    int status; /* 0 until a whole head has come */
+    Omission omission;
     int64_t length;    /* or LENGTH_UNKNOWN; for HEAD, what a GET would get */
     bool keeps_alive;  /* the connection may carry another exchange */
     Time idle_limit;   /* when the origin says it will close an idle connection; 0 if it does not */
@@ -43,6 +47,8 @@ typedef enum { RESPONSE_NOTHING, RESPONSE_INTERIM, RESPONSE_HEAD, RESPONSE_DATA 
 /* Takes the next part off `input`, into `fields` or `data`, which last until the next call. There
  * is nothing once the input is used up or the response has ended or broken. */
 ResponsePart response_read(ResponseReader *reader, Text *input, Fields *fields, Text *data);
+/* It broke because what came first was no response at all, as what is left of an earlier one. */
+bool response_is_stray(const ResponseReader *reader);
 /* The origin has closed the connection. */
 void response_take_close(ResponseReader *reader);
 void response_free(ResponseReader *reader);

@@ -73,12 +73,23 @@ static void end(Transfer *transfer, Reason failure, const char *cause) {
     transfer->events->on_end(transfer->owner, &ending);
 }
 
+static void learn_from_failed_reuse(const Transfer *transfer, Reason failure) {
+    const OriginConnection *connection = transfer->connection;
+    Pool *pool = connection->pool;
+    if (response_is_stray(&transfer->response))
+        habits_note_stray_bytes(&pool->habits, connection->omission);
+    else if (failure != REASON_ORIGIN_TIMEOUT)
+        habits_note_close(&pool->habits, transfer->dial.started_at - connection->idle_since,
+                          clock_now());
+    pool_close_idle(pool);
+}
+
 /* Once the whole response has come, nothing that befalls the rest of the upload undoes it. */
 static void fail(Transfer *transfer, Reason failure, const char *cause) {
     Pool *pool = transfer->dial.pool;
     const TransferProgress *progress = &transfer->progress;
     if (progress->was_reused && !progress->was_answered)
-        pool_close_idle(pool);
+        learn_from_failed_reuse(transfer, failure);
     if (!progress->was_answered && (!progress->was_reused || failure == REASON_ORIGIN_TIMEOUT))
         pool_avoid(pool, transfer->connection->peer, clock_now());
     end(transfer, transfer->response.state == RESPONSE_ENDED ? REASON_NONE : failure, cause);
@@ -94,7 +105,7 @@ static void end_if_whole(Transfer *transfer) {
     if (response->state != RESPONSE_ENDED)
         return;
     if (response->keeps_alive && has_sent_all(transfer)) {
-        pool_keep(transfer->connection, response->idle_limit, clock_now());
+        pool_keep(transfer->connection, response, clock_now());
         transfer->connection = NULL;
     } else if (response->keeps_alive && transfer->request <= REQUEST_WRITTEN &&
                channel_of(transfer)->state != CHANNEL_MUTE) {
@@ -192,6 +203,8 @@ static void send_request(Transfer *transfer, bool with_head) {
 
 static void take_head(Transfer *transfer, Fields *fields) {
     ResponseReader *response = &transfer->response;
+    if (transfer->progress.was_reused)
+        habits_note_reuse(&transfer->dial.pool->habits);
     if (response->status == 101 && transfer->request == REQUEST_AWAITING_UPGRADE)
         move(transfer, REQUEST_IN_BODY);
     else if (transfer->request <= REQUEST_WRITTEN && !has_sent_all(transfer) &&
@@ -204,7 +217,6 @@ static void take_input(Transfer *transfer, Text input) {
     ResponseReader *response = &transfer->response;
     FIELDS_ON_STACK(fields);
     Text data;
-    transfer->progress.was_answered = true;
     for (ResponsePart part; (part = response_read(response, &input, &fields, &data));) {
         if (part == RESPONSE_DATA)
             transfer->events->on_body(transfer->owner, data);
@@ -213,9 +225,13 @@ static void take_input(Transfer *transfer, Text input) {
         else if (response->status != 100) /* We answer Expect ourselves. */
             transfer->events->on_interim(transfer->owner, response->status, &fields);
     }
+    transfer->progress.was_answered = !response_is_stray(response) &&
+                                      (response->status || response->held.size || response->fault);
     /* Bytes after the end would be taken for the start of the next response. */
-    if (input.size)
+    if (input.size) {
         response->keeps_alive = false;
+        habits_note_stray_bytes(&transfer->dial.pool->habits, response->omission);
+    }
     if (has_head(transfer) && response->state != RESPONSE_ENDED)
         note_progress(transfer);
 }

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     bool was_reused; /* the connection came from the pool */
     bool was_sent;
-    bool was_answered;      /* if only with a byte */
+    bool was_answered;      /* if only with the first byte of a head */
     bool has_other_address; /* the endpoint's name has several */
 } TransferProgress;
 

@@ -3,6 +3,7 @@
 
 #include "base/address.h"
 #include "harness/ways.h"
+#include "origin/habits.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -129,6 +130,65 @@ TEST_EACH(an_idle_limit_that_the_origin_does_not_state_is_learnt, WAYS) {
     assert_corral_closes(stage.origin);
     answer_on_new_connection(&stage, OK HI);
     assert_corral_closes(stage.origin);
+}
+
+/* It comes so late that the next request is already on its way. */
+static bool send_forbidden_body_late(Exchange *exchange, Reply *reply) {
+    const char *body = OK "Content-Length: 5\r\n\r\nstray";
+    if (exchange->number > 1)
+        return true;
+    wire_send(exchange->wire, "HTTP/1.1 %s\r\nContent-Length: %zu\r\n\r\n",
+              *exchange->request.head == 'H' ? "200 OK" : "304 Not Modified", strlen(body));
+    wire_take(exchange->wire, 1);
+    wire_write(exchange->wire, text_of(body));
+    return false;
+}
+
+TEST_EACH(a_body_after_the_answer_to_a_head_or_after_a_304_answers_nobody, 2 * WAYS) {
+    origin_answers(.script = send_forbidden_body_late);
+    Wire *client = begin(instance_over(which % WAYS, "bypass = on"),
+                         which / WAYS ? "GET /" : "HEAD /", "", NULL);
+    assert_status(wire_read_head(client), which / WAYS ? 304 : 200);
+    assert_body(again(client, "POST /", "x"), "2:x");
+}
+
+TEST_EACH(an_origin_that_answers_head_as_it_should_keeps_its_connections, WAYS) {
+    Wire *client = wire_open(instance_over(which, "bypass = on")->port);
+    AWAIT((usleep(100 * 1000), send_request(client, "HEAD /", "", NULL),
+           wire_read_head(client).status == 200 && origin_connections() < origin_count()));
+}
+
+TEST_EACH(what_is_left_of_a_response_does_not_fail_the_next_request, WAYS) {
+    Stage stage = stage_with(which, OK HI);
+    assert_body(wire_read(stage.client), "hi");
+    send_request(stage.client, "POST /", "", "x");
+    wire_read(stage.origin);
+    wire_send(stage.origin, "\r\n" OK HI);
+    assert_body(wire_read(stage.client), "hi");
+    send_request(stage.client, "GET /", "", NULL);
+    wire_read(stage.origin);
+    wire_send(stage.origin, " and more");
+    assert_corral_closes(stage.origin);
+    origin_serve(stage.listener);
+    assert_body(wire_finish(stage.client), "1:");
+}
+
+/* As tinyproxy does, but so late that the next request always crosses the close. */
+static bool close_without_saying(Exchange *exchange, Reply *reply) {
+    wire_send(exchange->wire, OK HI);
+    wire_take(exchange->wire, 1);
+    return false;
+}
+
+TEST_EACH(an_origin_that_closes_without_saying_so_gets_new_connections, WAYS) {
+    origin_answers(.script = close_without_saying);
+    Wire *client = wire_open(instance_over(which, "bypass = on")->port);
+    Time began = clock_now();
+    assert_body(again(client, "GET /", NULL), "hi");
+    assert_body(again(client, "GET /", NULL), "hi");
+    Message write = again(client, "POST /", "x");
+    /* After a longer pause, the close would rightly be taken for an idle limit. */
+    ck_assert(write.status == 200 || clock_now() - began >= SETTLING_TIME);
 }
 
 TEST_EACH(trailers_that_could_pass_for_a_head_are_dropped_both_ways, WAYS) {

@@ -86,6 +86,7 @@ TEST_EACH(every_shape_of_request_may_follow_every_other, WAYS) {
         {"POST", "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n", ""},
         {"POST", "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nX-Sum: 7\r\n\r\n", "hi"},
     };
+    origin_answers(.body = "");
     Wire *wire = wire_open(instance_over(which, "")->port);
     for (size_t i = 0; i < 2 * COUNT(shapes) * COUNT(shapes); i++) {
         size_t pick = (i % 2 ? i / 2 : i / 2 / COUNT(shapes)) % COUNT(shapes);

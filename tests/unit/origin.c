@@ -2,8 +2,8 @@
 #include "test.h"
 
 #include "origin/breaker.h"
+#include "origin/habits.h"
 #include "origin/path_breaker.h"
-#include "origin/pool.h"
 #include "origin/resend.h"
 #include "origin/response.h"
 
@@ -123,10 +123,37 @@ TEST(a_request_is_sent_again_only_where_that_can_do_no_harm) {
 }
 
 TEST(a_connection_is_retired_well_before_the_origin_would_close_it) {
-    ck_assert_int_eq(pool_idle_time(2 * SECOND), SECOND);
-    ck_assert_int_eq(pool_idle_time(5 * SECOND), 3 * SECOND);
-    ck_assert_int_eq(pool_idle_time(HOUR), 50 * SECOND);
-    ck_assert_int_eq(pool_idle_time(0), 50 * SECOND);
+    Habits habits = {0};
+    ck_assert_int_eq(habits_idle_time(&habits, 2 * SECOND, NOW), SECOND);
+    ck_assert_int_eq(habits_idle_time(&habits, 5 * SECOND, NOW), 3 * SECOND);
+    ck_assert_int_eq(habits_idle_time(&habits, HOUR, NOW), 50 * SECOND);
+    habits_note_close(&habits, SETTLING_TIME - 1, NOW);
+    ck_assert_int_eq(habits_idle_time(&habits, 0, NOW), 50 * SECOND);
+    habits_note_close(&habits, 2 * SECOND, NOW);
+    ck_assert_int_eq(habits_idle_time(&habits, 5 * SECOND, NOW), SECOND);
+    ck_assert_int_eq(habits_idle_time(&habits, 0, NOW + HOUR), 50 * SECOND);
+}
+
+TEST(an_origin_must_earn_the_trust_that_it_omits_a_body) {
+    Habits habits = {0};
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_FOR_HEAD), KEEP_ON_TRIAL);
+    habits_note_passed_trial(&habits, OMISSION_FOR_HEAD);
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_FOR_HEAD), KEEP_FOR_REUSE);
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_FOR_304), KEEP_ON_TRIAL);
+    habits_note_stray_bytes(&habits, OMISSION_FOR_HEAD);
+    habits_note_passed_trial(&habits, OMISSION_FOR_HEAD);
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_FOR_HEAD), KEEP_NOT);
+    habits_note_stray_bytes(&habits, OMISSION_NONE);
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_NONE), KEEP_FOR_REUSE);
+}
+
+TEST(an_origin_that_has_only_ever_closed_at_once_is_not_counted_on_to_stay) {
+    Habits habits = {0};
+    habits_note_close(&habits, MILLISECOND, NOW);
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_NONE), KEEP_ON_TRIAL);
+    habits_note_passed_trial(&habits, OMISSION_NONE);
+    habits_note_close(&habits, MILLISECOND, NOW);
+    ck_assert_int_eq(habits_decide(&habits, OMISSION_NONE), KEEP_FOR_REUSE);
 }
 
 /* As "STATUS[X-A's value]BODY|TRAILERS", then "+" if the connection is kept, or "!" if it broke. */
@@ -175,6 +202,7 @@ TEST(a_response_reads_the_same_in_pieces_of_any_size) {
         {OK "Content-Length: 3\r\n\r\nhi", "200[]hi|!"},
         {OK " X-A: 1\r\n\r\n", "|!"},
         {OK "Content-Length: 1\r\n 0\r\n\r\n", "|!"},
+        {"\r\n\n" OK "Content-Length: 2\r\n\r\nhi", "200[]hi|+"},
         {"SSH-2.0\r\n", "|!"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
