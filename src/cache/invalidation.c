@@ -194,25 +194,42 @@ static void add_listed_item(const Purging *purging, const Route *route, Text pat
         template_add_tag(&filled, item, route, path);
         add_once(purging->list, purge_of(PURGE_TAG, buffer_text(&filled), purging->mode));
     }
-    for (UrlSpelling spelling = 0; is_url && spelling < SPELLING_COUNT; spelling++) {
+    item.size -= is_prefix;
+    unsigned spellings = is_url ? template_count_spellings(item, route, path) : 0;
+    for (unsigned spelling = 0; spelling < spellings; spelling++) {
         size_t start = filled.size;
-        template_add_url(&filled, text_first(item, item.size - is_prefix), route, path, spelling);
+        template_add_url(&filled, item, route, path, spelling);
         Text url = text_after(buffer_text(&filled), start);
-        if (start && text_equal(url, text_first(buffer_text(&filled), start)))
-            filled.size = start;
-        else
+        if (!start || !text_equal(url, text_first(buffer_text(&filled), start)))
             add_listed_url(purging, url, is_prefix);
+        filled.size = start ? start : filled.size;
     }
     purging->list->failed |= filled.failed;
     buffer_free(&filled);
 }
 
+/* The write's own route or that of its readers, if either has a pattern for the whole path. */
+static const Route *find_pattern(const CacheRequest *write) {
+    const Route *route = write->route;
+    if (route->path_kind != PATH_IS_WHOLE && route->config->routes_name_methods) {
+        CacheRequest *read =
+            cache_request_for_url(route->config, write->http.target, write->http.host, TEXT(""));
+        route = read ? read->route : route;
+        cache_request_release(read);
+    }
+    return route->path_kind == PATH_IS_WHOLE ? route : NULL;
+}
+
+/* A pattern says which spellings of a path are one resource, so it counts as listed. */
 static void add_listed(const Purging *purging, const CacheRequest *request) {
     const Words *items = &request->route->on_write_purge;
-    if (!items->count)
+    const Route *pattern = find_pattern(request);
+    if (!items->count && !pattern)
         return;
     BUFFER_ON_STACK(path, 512);
     path_add_normal(&path, target_path(request->http.target));
+    if (pattern)
+        add_listed_item(purging, pattern, buffer_text(&path), pattern->path);
     for (size_t i = 0; i < items->count; i++)
         add_listed_item(purging, request->route, buffer_text(&path), items->items[i]);
     purging->list->failed |= path.failed;

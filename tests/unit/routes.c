@@ -122,6 +122,17 @@ TEST(a_write_purges_what_its_route_lists_and_nothing_else) {
         {"/p/a@b", "/p/a%40b/stock", true},
         {"/p/a%2cb", "/p/a,b/stock", true},
         {"/p/a%2cb", "/p/a,b/reviews", true},
+        {"/p/auth0|1", "/p/auth0|1/stock", true},
+        {"/p/auth0%7c1", "/files/auth0|1/a", true},
+        {"/p/o'b@x", "/p/o'b%40x/stock", true},
+        {"/p/a:b%3Ac", "/p/a:b%3Ac/stock", true},
+        {"/p/!$(),:@", "/p/%21%24%28%29%2C%3A%40/stock", true},
+        {"/p/%21%24%28%29%2C%3A%40", "/p/!%24()%2C%3A%40/stock", true},
+        {"/p/a%20b", "/find?p=a+b", true},
+        {"/p/a%20b", "/find?p=a%20b", true},
+        {"/p/a+b", "/find?p=a+b", false},
+        {"/p/a%2Fb", "/find?p=a/b", true},
+        {"/p/a%2Fb", "/files/a/b/c", false},
         {"/p/a&b", "/find?p=a%26b", true},
         {"/p/a&b", "/find?p=a&b", false},
         {"/p/*", "/p/7/stock", false},
@@ -135,6 +146,16 @@ TEST(a_write_purges_what_its_route_lists_and_nothing_else) {
                       "%s after %s", cases[i].read, cases[i].written);
     ck_assert(use_after(conf, "/p", "PUT", "/p/7", "", 0) == USE_NONE);
     ck_assert(use_after(conf, "/p", "PUT", "/p/7", "", 403) == USE_FRESH);
+}
+
+TEST_EACH(a_write_purges_each_spelling_of_a_path_that_has_a_pattern, 3) {
+    const char *conf = format("[route %s/p/{id}]", (const char *[]){"", "GET ", "PUT "}[which]);
+    static const char *const same[][2] = {
+        {"/p/7/", "/p/7"}, {"/p/7", "/p/7/"}, {"/p/a%40b", "/p/a@b"}, {"/p/7?notify=1", "/p/7"}};
+    for (size_t i = 0; i < COUNT(same); i++)
+        ck_assert_msg(use_after(conf, same[i][1], "PUT", same[i][0], "", 200) == USE_NONE,
+                      "%s after %s", same[i][1], same[i][0]);
+    ck_assert(use_after(conf, "/p/70", "PUT", "/p/7", "", 200) == USE_FRESH);
 }
 
 TEST(a_write_that_fails_with_a_5xx_only_expires) {
