@@ -11,6 +11,7 @@
 
 /* Once the thread runs, the lists are its own. */
 struct Auth {
+    const Ledger *ledger;
     Loop *loop;
     Transport *transport;
     bool is_running;
@@ -128,7 +129,8 @@ static bool give_authenticator(Auth *auth, AuthConfig *section) {
     section->authenticator = find_authenticator(auth, section);
     if (!section->authenticator) {
         json_t *keys = read_keys(section, &fault);
-        section->authenticator = fault ? NULL : authenticator_new(auth->transport, section, keys);
+        section->authenticator =
+            fault ? NULL : authenticator_new(auth->transport, auth->ledger, section, keys);
     }
     return section->authenticator;
 }
@@ -154,10 +156,12 @@ static void attach(void *owner) {
     sweep(auth);
 }
 
-Auth *auth_new(void) {
+Auth *auth_new(const Ledger *ledger) {
     Auth *auth = calloc(1, sizeof *auth);
-    if (auth)
+    if (auth) {
+        auth->ledger = ledger;
         list_init(&auth->attachments);
+    }
     return auth;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/loop.h"
+#include "cache/ledger.h"
 #include "cache/request.h"
 
 typedef struct Auth Auth;
@@ -18,8 +19,9 @@ typedef struct {
     Time until;    /* on clock_now's clock; from then on the credential must be judged again */
 } AuthVerdict;
 
-/* These are for the main thread. Each mistake adds a line to `errors`. */
-Auth *auth_new(void);
+/* These are for the main thread. Each mistake adds a line to `errors`. The ledger must outlast
+ * the Auth. */
+Auth *auth_new(const Ledger *ledger);
 /* Call it before the config serves a request. It disturbs no other config, so the reload may still
  * be refused. A section that has not changed keeps its verdicts and keys. */
 bool auth_attach(Auth *auth, Config *config, Buffer *errors);
@@ -30,6 +32,10 @@ void auth_stop(Auth *auth);
 
 /* On a worker, for a route with auth. It never blocks or allocates, and takes no lock. */
 AuthVerdict auth_judge(const CacheRequest *request, Time now);
+
+/* A write may log its session out, or move it to another user or tenant. This adds the purges that
+ * make every instance check its credential again, whichever route it took. From any thread. */
+void auth_add_purges(Buffer *list, const CacheRequest *write);
 
 /* After AUTH_PENDING. It holds the copy, and posts `done` once, within the section's time-out.
  * NULL without memory. The wait ends with one of the next two, on the loop of `done`. */

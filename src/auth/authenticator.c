@@ -25,6 +25,7 @@ typedef struct {
 
 struct Authenticator {
     Loop *loop;
+    const Ledger *ledger;
     Verdicts *verdicts;
     atomic_size_t inquiries;
 
@@ -59,14 +60,20 @@ static Key verdict_key(const Authenticator *self, Key credential, const Words *s
     return digest_finish(&digest);
 }
 
-static AuthVerdict recall(Authenticator *self, Key credential, const Words *share_by, Time now,
-                          bool *is_known) {
+static bool still_holds(const Authenticator *self, const Credential *credential, int64_t basis) {
+    return self->keyring ? basis == NEVER || clock_wall() < basis
+                         : !credential_has_written(credential, self->ledger, (uint64_t)basis);
+}
+
+static AuthVerdict recall(Authenticator *self, const Credential *credential, const Words *share_by,
+                          Time now, bool *is_known) {
     Remembered found;
-    Key key = verdict_key(self, credential, share_by);
+    Key key = verdict_key(self, credential->key, share_by);
     *is_known = verdicts_find(self->verdicts, SHELF_GENUINE, key, now, &found);
-    if (*is_known && now < found.until && (found.expires == NEVER || clock_wall() < found.expires))
+    if (*is_known && now < found.until && still_holds(self, credential, found.basis))
         return verdict_of(found);
-    if (verdicts_find(self->verdicts, SHELF_REFUSED, credential, now, &found) && now < found.until)
+    if (verdicts_find(self->verdicts, SHELF_REFUSED, credential->key, now, &found) &&
+        now < found.until)
         return verdict_of(found);
     return (AuthVerdict){.result = AUTH_PENDING};
 }
@@ -79,7 +86,7 @@ AuthVerdict authenticator_recall(const CacheRequest *request, Time now) {
     Reason fault = credential_find(&credential, route->auth, request);
     if (fault)
         return failure(fault);
-    AuthVerdict verdict = recall(self, credential.key, &route->share_by, now, &is_known);
+    AuthVerdict verdict = recall(self, &credential, &route->share_by, now, &is_known);
     if (verdict.result != AUTH_PENDING)
         return verdict;
     if (self->keyring && !token_has_shape(credential_token(&credential)))
@@ -93,7 +100,8 @@ AuthVerdict authenticator_recall(const CacheRequest *request, Time now) {
 typedef struct {
     Reason fault;
     const json_t *claims;
-    Time until, expires;
+    Time until;
+    int64_t basis; /* as in Remembered */
 } Finding;
 
 static Authenticator *authenticator_of(const Inquiry *inquiry) {
@@ -104,7 +112,7 @@ static Authenticator *authenticator_of(const Inquiry *inquiry) {
 static AuthVerdict remember(Inquiry *inquiry, const Words *share_by, const Finding *finding) {
     Authenticator *self = authenticator_of(inquiry);
     Key key = verdict_key(self, inquiry->credential.key, share_by);
-    Remembered verdict = {finding->fault, {0}, finding->until, finding->expires};
+    Remembered verdict = {finding->fault, {0}, finding->until, finding->basis};
     if (finding->fault == REASON_AUTH_REFUSED || finding->fault == REASON_AUTH_EXPIRED)
         verdicts_forget(self->verdicts, SHELF_GENUINE, key);
     if (finding->fault)
@@ -148,12 +156,12 @@ static Finding examine_token(const AuthConfig *config, const Credential *credent
     Time wall = clock_wall();
     finding.claims = *claims;
     if (!finding.fault)
-        finding.fault = token_check(*claims, config, wall, &finding.expires);
+        finding.fault = token_check(*claims, config, wall, &finding.basis);
     if (!finding.fault && !claims_meet_require(*claims, config))
         finding.fault = REASON_AUTH_CLAIM;
-    finding.until = finding.fault              ? now + BRIEFLY
-                    : finding.expires == NEVER ? NEVER
-                                               : now + (finding.expires - wall);
+    finding.until = finding.fault            ? now + BRIEFLY
+                    : finding.basis == NEVER ? NEVER
+                                             : now + (finding.basis - wall);
     return finding;
 }
 
@@ -196,7 +204,7 @@ static void on_answer(List *questions, Reason fault, const json_t *claims) {
     Time lifetime = !fault || fault == REASON_AUTH_REFUSED ? config->check_ttl
                     : fault == REASON_AUTH_CHECK_FAILED    ? MIN(BRIEFLY, config->check_ttl)
                                                            : 0;
-    Finding finding = {fault, claims, clock_now() + lifetime, NEVER};
+    Finding finding = {fault, claims, clock_now() + lifetime, (int64_t)first->question.tick};
     if (!fault && !claims_meet_require(claims, config))
         finding.fault = REASON_AUTH_CLAIM;
     remember_for_all_routes(first, &finding);
@@ -224,8 +232,8 @@ static void pursue(Inquiry *inquiry, bool may_wait) {
     Authenticator *self = authenticator_of(inquiry);
     Question *question = &inquiry->question;
     Time now = clock_now();
-    AuthVerdict verdict = inquiry->share_by ? recall(self, inquiry->credential.key,
-                                                     inquiry->share_by, now, &question->is_known)
+    AuthVerdict verdict = inquiry->share_by ? recall(self, &inquiry->credential, inquiry->share_by,
+                                                     now, &question->is_known)
                                             : (AuthVerdict){.result = AUTH_PENDING};
     if (verdict.result != AUTH_PENDING)
         decide(inquiry, verdict);
@@ -286,19 +294,21 @@ json_t *authenticator_claims(const AuthConfig *config, const CacheRequest *reque
     return hashed;
 }
 
-Authenticator *authenticator_new(Transport *transport, const AuthConfig *config, json_t *keys) {
+Authenticator *authenticator_new(Transport *transport, const Ledger *ledger,
+                                 const AuthConfig *config, json_t *keys) {
     Authenticator *self = calloc(1, sizeof *self);
     if (!self) {
         json_decref(keys);
         return NULL;
     }
     self->loop = transport_loop(transport);
+    self->ledger = ledger;
     self->verdicts = verdicts_new((size_t)config->max_verdicts);
     list_init(&self->awaiting_keys);
     task_init(&self->keys_settled, self->loop, on_keys_settled, self);
     pthread_mutex_init(&self->noted_lock, NULL);
     if (config->check_url.size)
-        self->checker = checker_new(transport, on_answer);
+        self->checker = checker_new(transport, ledger, on_answer);
     else
         self->keyring = keyring_new(transport, config, keys, &self->keys_settled);
     if (self->verdicts && (self->checker || self->keyring))

@@ -21,7 +21,8 @@ typedef struct Inquiry {
 } Inquiry;
 
 /* On the loop. It takes over `keys`, which are NULL unless the section has a secret or a file. */
-Authenticator *authenticator_new(Transport *transport, const AuthConfig *config, json_t *keys);
+Authenticator *authenticator_new(Transport *transport, const Ledger *ledger,
+                                 const AuthConfig *config, json_t *keys);
 /* On the loop, once no inquiry is open. */
 void authenticator_free(Authenticator *authenticator);
 

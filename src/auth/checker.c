@@ -18,8 +18,9 @@ typedef struct {
 
 struct Checker {
     Transport *transport;
+    const Ledger *ledger;
     CheckerAnswer answer;
-    Table checks; /* by credential */
+    Table checks; /* those that may be joined, by credential */
     Lane strangers, known;
     size_t silences; /* checks in a row that got no answer at all */
     _Atomic Time log_gate;
@@ -36,13 +37,14 @@ typedef struct {
     Download *download;
 } Check;
 
-Checker *checker_new(Transport *transport, CheckerAnswer answer) {
+Checker *checker_new(Transport *transport, const Ledger *ledger, CheckerAnswer answer) {
     Checker *checker = calloc(1, sizeof *checker);
     if (!checker || !table_init(&checker->checks)) {
         free(checker);
         return NULL;
     }
     checker->transport = transport;
+    checker->ledger = ledger;
     checker->answer = answer;
     list_init(&checker->strangers.queue);
     list_init(&checker->known.queue);
@@ -61,7 +63,8 @@ static const Question *first_question(const Check *check) {
 }
 
 static void conclude(Check *check, Reason fault, const json_t *claims) {
-    table_remove(&check->checker->checks, &check->node);
+    if (table_find(&check->checker->checks, check->node.key) == &check->node)
+        table_remove(&check->checker->checks, &check->node);
     list_remove(&check->link);
     timer_cancel(&check->queue_timer);
     check->checker->answer(&check->questions, fault, claims);
@@ -169,19 +172,30 @@ bool checker_is_down(const Checker *checker) {
     return checker->silences >= SILENCES_UNTIL_DOWN;
 }
 
+/* A check that began before a write says nothing of a request that came after it. */
+static Check *find_joinable(Checker *checker, const Credential *credential) {
+    TableNode *node = table_find(&checker->checks, credential->key);
+    Check *check = node ? OWNER_OF(node, Check, node) : NULL;
+    if (!check || !credential_has_written(credential, checker->ledger, first_question(check)->tick))
+        return check;
+    table_remove(&checker->checks, node);
+    return NULL;
+}
+
 void checker_ask(Checker *checker, Question *question) {
     Lane *lane = question->is_known ? &checker->known : &checker->strangers;
+    question->tick = ledger_tick(checker->ledger);
     /* While the URL is down, one check at a time finds out. */
     if (checker_is_down(checker) && lane->open) {
         refuse(checker, question, REASON_AUTH_CHECK_FAILED);
         return;
     }
-    TableNode *node = table_find(&checker->checks, question->credential->key);
-    if (node) {
-        list_append(&OWNER_OF(node, Check, node)->questions, &question->link);
+    Check *check = find_joinable(checker, question->credential);
+    if (check) {
+        list_append(&check->questions, &question->link);
         return;
     }
-    Check *check = malloc(sizeof *check);
+    check = malloc(sizeof *check);
     if (!check) {
         refuse(checker, question, REASON_NO_MEMORY);
         return;

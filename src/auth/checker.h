@@ -15,6 +15,7 @@ typedef struct {
     const AuthConfig *config;
     const CacheRequest *request;
     const Credential *credential;
+    uint64_t tick; /* the ledger's, when it was asked; the checker sets it */
     bool is_known; /* it has passed before, so it does not queue behind strangers */
 } Question;
 
@@ -22,7 +23,7 @@ typedef struct {
  * NULL unless `fault` is REASON_NONE. */
 typedef void (*CheckerAnswer)(List *questions, Reason fault, const json_t *claims);
 
-Checker *checker_new(Transport *transport, CheckerAnswer answer);
+Checker *checker_new(Transport *transport, const Ledger *ledger, CheckerAnswer answer);
 /* No question may be open. */
 void checker_free(Checker *checker);
 /* True while the last few checks have all gone unanswered. */

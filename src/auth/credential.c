@@ -1,5 +1,38 @@
 #include "auth/credential.h"
 
+#include <endian.h>
+
+enum { PARTS_PURGED_MAX = 32 };
+
+/* Goes through the headers and cookies of a request that a section names. */
+typedef struct {
+    const AuthConfig *config;
+    const CacheRequest *request;
+    size_t next_field;
+    Text cookies;
+} PartReader;
+
+static bool next_part(PartReader *reader, CredentialPart *part) {
+    const AuthConfig *config = reader->config;
+    const Fields *fields = &reader->request->http.fields;
+    for (;;) {
+        for (Text value; route_next_cookie(reader->request->route, &reader->cookies, &value);) {
+            Text name = text_cut(&value, '=');
+            *part = (CredentialPart){name, value, true};
+            if (words_match(&config->credential_cookies, name))
+                return true;
+        }
+        if (reader->next_field == fields->count)
+            return false;
+        const Field *field = &fields->items[reader->next_field++];
+        *part = (CredentialPart){field->name, field->value};
+        if (field->id == FIELD_COOKIE && config->credential_cookies.count)
+            reader->cookies = field->value;
+        else if (words_match_header(&config->credential_headers, field->name))
+            return true;
+    }
+}
+
 static Reason add_part(Credential *credential, const AuthConfig *config, CredentialPart part) {
     for (size_t i = 0; i < credential->count; i++) {
         const CredentialPart *other = &credential->parts[i];
@@ -13,37 +46,15 @@ static Reason add_part(Credential *credential, const AuthConfig *config, Credent
     return REASON_NONE;
 }
 
-static Reason add_cookies(Credential *credential, const AuthConfig *config, const Route *route,
-                          Text rest) {
-    Reason fault = REASON_NONE;
-    for (Text value; !fault && route_next_cookie(route, &rest, &value);) {
-        Text name = text_cut(&value, '=');
-        if (words_match(&config->credential_cookies, name))
-            fault = add_part(credential, config, (CredentialPart){name, value, true});
-    }
-    return fault;
-}
-
-static Reason add_parts(Credential *credential, const AuthConfig *config,
-                        const CacheRequest *request) {
-    Reason fault = REASON_NONE;
-    FIELDS_EACH (field, &request->http.fields) {
-        if (field->id == FIELD_COOKIE && config->credential_cookies.count)
-            fault = add_cookies(credential, config, request->route, field->value);
-        else if (words_match_header(&config->credential_headers, field->name))
-            fault = add_part(credential, config, (CredentialPart){field->name, field->value});
-        if (fault)
-            break;
-    }
-    return fault;
-}
-
 Reason credential_find(Credential *credential, const AuthConfig *config,
                        const CacheRequest *request) {
+    PartReader reader = {config, request};
     credential->count = 0;
-    Reason fault = add_parts(credential, config, request);
-    if (fault)
-        return fault;
+    for (CredentialPart part; next_part(&reader, &part);) {
+        Reason fault = add_part(credential, config, part);
+        if (fault)
+            return fault;
+    }
     size_t size = 0;
     for (size_t i = 0; i < credential->count; i++)
         size += credential->parts[i].value.size;
@@ -119,4 +130,26 @@ void credential_add_fields(Buffer *block, const Credential *credential, const Au
             block_add(block, part->name, part->value);
     if (config->check_per_url)
         add_request_line(block, &request->http);
+}
+
+static Text tag_of(const CredentialPart *part, Key *storage) {
+    Key hash = digest_of(part->value);
+    *storage = (Key){htobe64(hash.high), htobe64(hash.low)};
+    return (Text){(const char *)storage, sizeof *storage};
+}
+
+void credential_add_purges(Buffer *list, const AuthConfig *config, const CacheRequest *write) {
+    PartReader reader = {config, write};
+    CredentialPart part;
+    Key storage;
+    for (size_t i = 0; i < PARTS_PURGED_MAX && next_part(&reader, &part); i++)
+        purge_add(list, purge_of(PURGE_TAG, tag_of(&part, &storage), PURGE_HARD));
+}
+
+bool credential_has_written(const Credential *credential, const Ledger *ledger, uint64_t since) {
+    Key storage;
+    for (size_t i = 0; ledger_tick(ledger) != since && i < credential->count; i++)
+        if (ledger_has_purged_tag(ledger, tag_of(&credential->parts[i], &storage), since))
+            return true;
+    return false;
 }

@@ -1,6 +1,8 @@
-/* Finds the credential that an [auth] section reads in a request. Nothing here allocates. */
+/* Finds the credential that an [auth] section reads in a request. Nothing here allocates,
+ * except into a Buffer that it is given. */
 #pragma once
 
+#include "cache/ledger.h"
 #include "cache/request.h"
 
 enum { CREDENTIAL_SIZE_MAX = 16 * 1024, CREDENTIAL_PARTS_MAX = 16 };
@@ -28,3 +30,9 @@ Key credential_spelling(const Credential *credential);
 /* Adds the header lines that tell a check about the request. */
 void credential_add_fields(Buffer *block, const Credential *credential, const AuthConfig *config,
                            const CacheRequest *request);
+
+/* Each part of a credential has a tag, its hash. This purges those of a write, which may carry more
+ * parts than a read that passes. */
+void credential_add_purges(Buffer *list, const AuthConfig *config, const CacheRequest *write);
+/* True if a write has carried one of its parts after the tick `since`. */
+bool credential_has_written(const Credential *credential, const Ledger *ledger, uint64_t since);

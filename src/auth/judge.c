@@ -27,6 +27,13 @@ AuthVerdict auth_judge(const CacheRequest *request, Time now) {
     return counted(authenticator_recall(request, now));
 }
 
+void auth_add_purges(Buffer *list, const CacheRequest *write) {
+    const Config *config = write->route->config;
+    for (size_t i = 0; i < config->auth_count; i++)
+        if (config->auths[i]->check_url.size)
+            credential_add_purges(list, config->auths[i], write);
+}
+
 static void unlock_and_release(AuthWait *wait) {
     bool is_last = --wait->holders == 0;
     pthread_mutex_unlock(&wait->lock);

@@ -15,7 +15,8 @@ typedef struct {
     alignas(CACHE_LINE) atomic_uint version;
     _Atomic Reason reason;
     _Atomic uint64_t key_high, key_low, identity_high, identity_low;
-    _Atomic Time until, expires;
+    _Atomic Time until;
+    _Atomic int64_t basis;
     _Atomic Time used_at; /* in seconds, so that readers seldom write to the line */
 } Slot;
 
@@ -74,7 +75,7 @@ bool verdicts_find(Verdicts *verdicts, Shelf shelf, Key key, Time now, Remembere
         return false;
     unsigned version = slot->version;
     *found = (Remembered){
-        slot->reason, {slot->identity_high, slot->identity_low}, slot->until, slot->expires};
+        slot->reason, {slot->identity_high, slot->identity_low}, slot->until, slot->basis};
     if (version % 2 || !holds(slot, key) || slot->version != version)
         return false;
     if (slot->used_at < now / SECOND)
@@ -90,7 +91,7 @@ static void write_slot(Slot *slot, Key key, Time now, Remembered verdict) {
     slot->identity_high = verdict.identity.high;
     slot->identity_low = verdict.identity.low;
     slot->until = verdict.until;
-    slot->expires = verdict.expires;
+    slot->basis = verdict.basis;
     slot->used_at = now / SECOND;
     slot->version++;
 }

@@ -11,8 +11,10 @@
 typedef struct {
     Reason reason; /* REASON_NONE for a pass */
     Key identity;
-    Time until;   /* on clock_now's clock */
-    Time expires; /* on the wall clock, which may step past it before `until` comes */
+    Time until; /* on clock_now's clock */
+    /* For a token, its `exp` on the wall clock, which may step past that before `until` comes. For
+     * a check, the ledger's tick from before it was sent. */
+    int64_t basis;
 } Remembered;
 
 typedef struct Verdicts Verdicts;

@@ -179,6 +179,13 @@ unsigned ledger_state_of_url(Ledger *ledger, Text url, uint64_t since) {
     return purge_state_of(&findings);
 }
 
+bool ledger_has_purged_tag(const Ledger *ledger, Text tag, uint64_t since) {
+    Findings findings = {0};
+    if (index_has_kind(ledger->index, PURGE_TAG, (Mark){since, IGNORED}))
+        index_find_tag(ledger->index, tag, (Mark){since, IGNORED}, &findings);
+    return purge_state_of(&findings) != 0;
+}
+
 static unsigned note_doubts(const Ledger *ledger, Entry *entry, uint64_t began) {
     if (ledger->last_doubt.tick <= began)
         return 0;

@@ -49,6 +49,8 @@ void ledger_raise_floor(Ledger *ledger, PurgeKind kind, uint64_t floor);
 unsigned ledger_state(Ledger *ledger, Entry *entry);
 /* The purge state of a fetch of `url` that began at `since`, before its tags are known. */
 unsigned ledger_state_of_url(Ledger *ledger, Text url, uint64_t since);
+/* True if the tag may have been purged after the tick `since`. */
+bool ledger_has_purged_tag(const Ledger *ledger, Text tag, uint64_t since);
 /* For a new entry whose fetch began at `began`, and whose URL was last checked at `checked`. */
 void ledger_admit(Ledger *ledger, Entry *entry, uint64_t began, uint64_t checked);
 /* For an entry from Redis, whose fetch began at `position`. */

@@ -53,7 +53,7 @@ Proxy *proxy_new(Cache *cache, Fleet *fleet, const Config *config, size_t worker
         return NULL;
     *proxy = (Proxy){.cache = cache,
                      .fleet = fleet,
-                     .auth = auth_new(),
+                     .auth = auth_new(cache->ledger),
                      .flights = flights_new(),
                      .observatory = observatory_new(worker_count),
                      .helper = loop_new(),

@@ -1,5 +1,6 @@
 #include "request/write.h"
 
+#include "auth/auth.h"
 #include "base/machine.h"
 #include "cache/invalidation.h"
 #include "fleet/submit.h"
@@ -58,6 +59,8 @@ void write_open(Write *write, Worker *worker, const CacheRequest *request, Task 
 static bool find_purges(Write *write, int status, const Fields *fields) {
     write->status = status;
     invalidation_add_write(&write->purges, write->request, status, fields);
+    if (status / 100 != 4)
+        auth_add_purges(&write->purges, write->request);
     return write->purges.size || write->purges.failed;
 }
 

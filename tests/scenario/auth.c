@@ -291,6 +291,35 @@ TEST(sessions_share_by_the_checks_headers_and_a_herd_makes_one_check) {
     ck_assert_int_eq(metric(corral, "auth_checks_total"), 4);
 }
 
+static atomic_bool has_ann_moved;
+
+static bool move_ann(Exchange *exchange, Reply *reply) {
+    if (strcmp(exchange->target, "/switch") == 0)
+        has_ann_moved = true;
+    bool is_south = has_ann_moved && strstr(exchange->request.head, "session=ann");
+    reply->headers = is_south ? "X-Tenant: south\r\n" : "X-Tenant: north\r\n";
+    return true;
+}
+
+TEST(a_session_that_writes_is_checked_again_on_every_instance) {
+    const char *ann = "Cookie: session=ann\r\n";
+    const char *bob = "Cookie: session=bob\r\n";
+    origin_answers(.script = move_ann);
+    Instance **fleet =
+        fleet_of(2, format("[route GET /prices]\nauth = old\nshare_by = X-Tenant\nttl = 10m\n"
+                           "[auth old]\ncheck_url = http://127.0.0.1:%d/whoami\ncheck_ttl = 1h\n"
+                           "timeout = 1m",
+                           origin_port()));
+    for (int i = 0; i < 4; i++)
+        get_with(fleet[i % 2], "/prices/1", i < 2 ? ann : bob);
+    ask(fleet[0], "POST /switch", "Cookie: csrf=1; session=ann\r\n", "south");
+    ck_assert_str_eq(header(get_with(fleet[0], "/prices/1", ann), "X-Tenant"), "south");
+    AWAIT(strcmp(header(get_with(fleet[1], "/prices/1", ann), "X-Tenant"), "south") == 0);
+    get_with(fleet[1], "/prices/2", ann);
+    ck_assert_str_eq(header(get_with(fleet[1], "/prices/2", bob), "X-Tenant"), "north");
+    ck_assert_int_eq(metric(fleet[0], "auth_checks_total"), 3);
+}
+
 TEST(the_api_works_uncached_while_its_check_is_down) {
     Instance *corral = start_checking(reserve_port());
     for (int i = 1; i <= 3; i++) {

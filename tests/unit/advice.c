@@ -363,7 +363,8 @@ static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
     static Auth *auth;
     Buffer errors = {0};
     Config *config = config_with(conf);
-    REQUIRE(auth_attach(auth = auth_new(), config, &errors), "%s", buffer_string(&errors));
+    REQUIRE(auth_attach(auth = auth_new(ledger_new()), config, &errors), "%s",
+            buffer_string(&errors));
     const char *tokens[USERS];
     for (int i = 0; i < USERS; i++)
         tokens[i] = bearer_of(

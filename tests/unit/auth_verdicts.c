@@ -12,6 +12,7 @@
 #define WITH_SECRET "secret = " TOKEN_SECRET "\n"
 
 static Auth *auth;
+static Ledger *ledger;
 static Loop *loop;
 
 /* OpenSSL cleans up at exit, which it must not do under a thread that is fetching keys. */
@@ -25,7 +26,7 @@ static Config *attached(const char *section) {
                                         "[route /all]\nauth = a\nshare_by = all\n[auth a]\n%s",
                                         section));
     if (!auth) {
-        auth = auth_new();
+        auth = auth_new(ledger = ledger_new());
         loop = loop_new();
         ck_assert(transport_prepare() && atexit(stop_auth) == 0);
     }
@@ -247,6 +248,28 @@ TEST(checks_of_one_credential_coalesce_and_serve_every_route) {
     ck_assert_str_eq(header(origin_saw(), "Cookie"), "session=abc");
     assert_lacks(origin_saw().head, "secret");
     assert_lacks(origin_saw().head, "language");
+}
+
+TEST(a_check_from_before_a_write_vouches_for_nothing_after_it) {
+    Config *config = checked("timeout = 1m");
+    const char *session = "Cookie: session=abc\r\n";
+    Buffer purges = {0};
+    origin_answers(.status = 200);
+    origin_hold(HOLD_HEAD);
+    Asker *before = begin_judging(config, "/all", session);
+    AWAIT(origin_count() == 1);
+    auth_add_purges(&purges, call_of(config, "POST", "/", "Cookie: csrf=1; session=abc\r\n", ""));
+    ledger_apply(ledger, buffer_text(&purges), 0);
+    Asker *after = begin_judging(config, "/all", session);
+    AWAIT(origin_count() == 2);
+    ledger_apply(ledger, buffer_text(&purges), 0);
+    origin_release();
+    assert_reason(finish_judging(before), "");
+    assert_reason(finish_judging(after), "");
+    ck_assert(!is_remembered(config, "/all", session, 0));
+    judged(config, "/all", session);
+    ck_assert(is_remembered(config, "/all", session, 0));
+    buffer_free(&purges);
 }
 
 TEST(only_a_whole_2xx_with_the_claims_admits) {
