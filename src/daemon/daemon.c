@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/version.h"
 #include "daemon/control.h"
 #include "daemon/predecessor.h"
@@ -9,7 +10,6 @@
 #include "daemon/successor.h"
 #include "daemon/system.h"
 
-#include <assert.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,13 +43,12 @@ static Daemon process;
 
 static void enter(Daemon *daemon, Phase next) {
     static const unsigned moves[RETIRING + 1] = {
-        [STARTING] = 1 << SERVING,
-        [SERVING] = 1 << HANDING_OVER | 1 << DELAYING,
-        [HANDING_OVER] = 1 << SERVING | 1 << RETIRING,
-        [DELAYING] = 1 << DRAINING,
+        [STARTING] = STATE(SERVING),
+        [SERVING] = STATE(HANDING_OVER) | STATE(DELAYING),
+        [HANDING_OVER] = STATE(SERVING) | STATE(RETIRING),
+        [DELAYING] = STATE(DRAINING),
     };
-    assert(moves[daemon->phase] & 1U << next);
-    daemon->phase = next;
+    MACHINE_MOVE(daemon->phase, next, moves);
 }
 
 static void log_lines(void (*log)(const char *format, ...), Text lines) {
@@ -152,7 +151,8 @@ static void begin_stopping(Daemon *daemon) {
         successor_cancel(&daemon->successor, "this process was told to stop\n");
     enter(daemon, DELAYING);
     system_notify("STOPPING=1");
-    Time delay = service->config->server.shutdown_delay;
+    Time least_delay = listeners_prepare_to_close(&service->listeners);
+    Time delay = MAX(least_delay, service->config->server.shutdown_delay);
     if (!delay) {
         end_delay(daemon);
         return;
@@ -192,22 +192,18 @@ static void on_handover_ended(void *owner, Text faults) {
     control_answer(daemon->upgrade_caller, true, buffer_text(&text));
 }
 
-/* The kernel would kill the larger process, which is the one that is serving. */
-static bool can_have_successor(Buffer *errors) {
-    size_t limit = (size_t)preflight_limits().memory;
-    if (getpid() == 1)
+static bool can_have_successor(const Daemon *daemon, Buffer *errors) {
+    if (getpid() == 1) {
         buffer_add(errors, TEXT("corral is process 1, and its container would end with it\n"));
-    else if (system_resident_bytes() > limit / 2)
-        buffer_format(errors, "two processes of %zuMB each do not fit in the cgroup's %zuMB\n",
-                      system_resident_bytes() >> 20, limit >> 20);
-    else
-        return true;
-    return false;
+        return false;
+    }
+    size_t processes = relay_is_linked(daemon->service.relay, PREDECESSOR) ? 3 : 2;
+    return preflight_check_handover(processes, preflight_limits(), errors);
 }
 
 static void hand_over(Daemon *daemon, int caller) {
     Buffer errors = {0};
-    if (is_free(daemon, &errors) && can_have_successor(&errors) &&
+    if (is_free(daemon, &errors) && can_have_successor(daemon, &errors) &&
         successor_start(&daemon->successor, daemon->arguments, &daemon->service.listeners,
                         &errors)) {
         enter(daemon, HANDING_OVER);

@@ -1,6 +1,5 @@
 #include "daemon/janitor.h"
 
-#include "base/arena.h"
 #include "base/metrics.h"
 #include "daemon/system.h"
 
@@ -21,7 +20,7 @@ static void take_turn(void *owner) {
 }
 
 static int64_t slack_now(void) {
-    return (int64_t)(system_resident_bytes() + arena_total()) - (int64_t)counted_total();
+    return (int64_t)system_resident_bytes() - (int64_t)counted_total();
 }
 
 /* malloc keeps the holes that evicted entries leave, though larger bodies or another thread's

@@ -71,8 +71,21 @@ static bool claim(Listeners *listeners, const Address *address, Purpose purpose)
     return is_found;
 }
 
+static const char *remedy_for(const Listeners *listeners, const Address *address, Purpose purpose) {
+    static const char *const remedies[] = {"choose another address with --listen",
+                                           "choose another address with listen_tls",
+                                           "choose another address with --admin"};
+    for (size_t i = 0; i < count_of(listeners); i++) {
+        const Socket *socket = first_of(listeners) + i;
+        if (socket->owner == OWNED_BY_PREDECESSOR && socket->purpose == FOR_NOTHING &&
+            listener_has_port_of(&socket->address, address))
+            return "the old process has that port on another IP address, so stop corral and start "
+                   "it again";
+    }
+    return remedies[purpose];
+}
+
 static bool open_one(Listeners *listeners, Text name, Purpose purpose, Buffer *errors) {
-    static const char *const remedies[] = {"--listen", "listen_tls", "--admin"};
     Address address;
     int fds[WORKERS_MAX];
     address_parse(name, &address);
@@ -81,8 +94,8 @@ static bool open_one(Listeners *listeners, Text name, Purpose purpose, Buffer *e
     size_t count =
         purpose == FOR_ADMIN || address.storage.ss_family == AF_UNIX ? 1 : listeners->workers;
     if (!listener_open(&address, fds, count)) {
-        buffer_format(errors, "cannot listen on %s: %s; choose another address with %s\n", name.at,
-                      strerror(errno), remedies[purpose]);
+        buffer_format(errors, "cannot listen on %s: %s; %s\n", name.at, strerror(errno),
+                      remedy_for(listeners, &address, purpose));
         return false;
     }
     for (size_t i = 0; i < count; i++)
@@ -189,6 +202,16 @@ void listeners_each_socket(const Listeners *listeners,
     for (size_t i = 0; i < count_of(listeners); i++)
         if (sockets[i].fd >= 0)
             visit(context, sockets[i].fd, sockets[i].owner == OWNED_BY_SYSTEMD);
+}
+
+Time listeners_prepare_to_close(Listeners *listeners) {
+    bool must_wait = false;
+    for (size_t i = 0; i < count_of(listeners); i++) {
+        const Socket *socket = first_of(listeners) + i;
+        if (socket->owner == OWNED_HERE && socket->purpose != FOR_ADMIN)
+            must_wait |= listener_stop_deferring(socket->fd, &socket->address);
+    }
+    return must_wait ? DEFERRAL_TIME_MAX : 0;
 }
 
 void listeners_close(Listeners *listeners, bool of_admin) {

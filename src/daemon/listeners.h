@@ -22,6 +22,9 @@ bool listeners_open(Listeners *listeners, const Config *config, size_t workers, 
 bool listeners_serve(Listeners *listeners, Proxy *proxy, Admin *admin);
 void listeners_each_socket(const Listeners *listeners,
                            void (*visit)(void *context, int fd, bool is_systemds), void *context);
+/* How much longer the clients' sockets must stay open, for connections that the kernel has made
+ * but does not show yet. */
+Time listeners_prepare_to_close(Listeners *listeners);
 /* Closes the admin's sockets or the clients', and removes the files of unix ones. Call it while the
  * duplicates still listen: afterwards, a file may be another instance's. */
 void listeners_close(Listeners *listeners, bool of_admin);

@@ -35,6 +35,18 @@ void preflight_check_memory(const CacheConfig *cache, CgroupLimits limits, Buffe
                       megabytes, needed, (long long)(limits.memory / MEGABYTE));
 }
 
+/* The kernel would kill the largest process, which is the one that is serving. */
+bool preflight_check_handover(size_t processes, CgroupLimits limits, Buffer *errors) {
+    size_t size = system_resident_bytes();
+    if (size <= (size_t)limits.memory / processes)
+        return true;
+    buffer_format(errors,
+                  "%zu processes of %zuMB each do not fit in the cgroup's %lldMB; raise its limit, "
+                  "or stop corral and start it again\n",
+                  processes, size >> 20, (long long)(limits.memory / MEGABYTE));
+    return false;
+}
+
 size_t preflight_workers(const ServerConfig *server, CgroupLimits limits) {
     return server->workers ? (size_t)server->workers
                            : MIN(MIN(system_cpu_count(), (size_t)limits.cpus), WORKERS_MAX);

@@ -9,6 +9,8 @@ Config *preflight_load(const ConfigSource *source, Buffer *errors);
 void preflight_fit_memory(CacheConfig *cache, CgroupLimits limits);
 /* Adds a sentence if the process would outgrow its limit once the cache is full. */
 void preflight_check_memory(const CacheConfig *cache, CgroupLimits limits, Buffer *warning);
+/* False, after adding a line to `errors`, unless that many processes of this one's size fit. */
+bool preflight_check_handover(size_t processes, CgroupLimits limits, Buffer *errors);
 size_t preflight_workers(const ServerConfig *server, CgroupLimits limits);
 CgroupLimits preflight_limits(void);
 

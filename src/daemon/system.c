@@ -1,5 +1,6 @@
 #include "daemon/system.h"
 
+#include "base/arena.h"
 #include "base/buffer.h"
 #include "base/clock.h"
 
@@ -30,7 +31,7 @@ void system_prepare(void) {
     signal(SIGXFSZ, SIG_IGN);
 }
 
-/* The file starts with "TOTAL RESIDENT FILE-BACKED", in pages. */
+/* The file starts with "TOTAL RESIDENT FILE-BACKED", in pages. The arena counts as a file. */
 size_t system_resident_bytes(void) {
     BUFFER_ON_STACK(file, 256);
     int64_t resident = 0;
@@ -41,7 +42,7 @@ size_t system_resident_bytes(void) {
     text_to_number(text_cut(&rest, ' '), &resident);
     text_to_number(text_cut(&rest, ' '), &of_files);
     buffer_free(&file);
-    return (size_t)(MAX(0, resident - of_files) * sysconf(_SC_PAGESIZE));
+    return (size_t)(MAX(0, resident - of_files) * sysconf(_SC_PAGESIZE)) + arena_total();
 }
 
 size_t system_cpu_count(void) {

@@ -6,7 +6,7 @@
 void system_raise_descriptor_limit(void);
 /* Raises the descriptor limit, tunes malloc, and turns fatal signals of I/O into errors. */
 void system_prepare(void);
-/* The bytes of memory that the process has, not counting files; 0 if that cannot be read. */
+/* The bytes of memory that the process has, not counting files on disk. */
 size_t system_resident_bytes(void);
 /* The CPUs that the process may run on. */
 size_t system_cpu_count(void);

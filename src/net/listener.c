@@ -2,6 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -106,6 +109,30 @@ static int port_of(const Address *address) {
 
 static bool is_unix_address(const Address *address) {
     return address->storage.ss_family == AF_UNIX;
+}
+
+static bool has_handshakes(const Address *address) {
+    struct {
+        struct nlmsghdr head;
+        struct inet_diag_req_v2 body;
+    } query = {{sizeof query, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP},
+               {.sdiag_family = (uint8_t)address->storage.ss_family,
+                .sdiag_protocol = IPPROTO_TCP,
+                .idiag_states = 1 << TCP_SYN_RECV,
+                .id.idiag_sport = htons((uint16_t)port_of(address))}};
+    struct nlmsghdr first = {0};
+    int fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (fd < 0)
+        return false;
+    if (send(fd, &query, sizeof query, 0) > 0)
+        recv(fd, &first, sizeof first, MSG_DONTWAIT);
+    close(fd);
+    return first.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+}
+
+bool listener_stop_deferring(int fd, const Address *address) {
+    return setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){0}, sizeof(int)) == 0 &&
+           has_handshakes(address);
 }
 
 bool listener_has_port_of(const Address *bound, const Address *address) {

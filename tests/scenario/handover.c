@@ -242,6 +242,16 @@ TEST(a_handover_changes_workers_and_listeners) {
     ck_assert_int_ne(access("1.sock", F_OK), 0);
 }
 
+TEST(a_port_that_moves_to_another_address_is_said_to_need_a_restart) {
+    origin_answers(.headers = CACHEABLE);
+    int port = reserve_port();
+    const char *conf = "[server]\ntls_certificate = a.test.pem\ntls_key = a.test.key\nlisten_tls =";
+    make_certificate("a.test");
+    Instance *corral = instance_start(format("%s 127.0.0.1:%d", conf, port));
+    instance_set_conf(corral, format("%s :%d", conf, port));
+    assert_refused(corral, "stop corral and start it again");
+}
+
 TEST(systemd_is_told_of_the_new_main_process_and_of_no_stop) {
     struct sockaddr_un address = {AF_UNIX, "notify"};
     Wire *wire = wire_of(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));

@@ -115,15 +115,17 @@ TEST(sigterm_fails_readiness_finishes_requests_and_exits) {
     corral->pid = 0;
 }
 
-TEST(an_idle_connection_may_send_one_more_request_in_a_drain) {
+/* Case 0 has sent nothing yet, so the kernel still hides it. */
+TEST_EACH(an_idle_connection_may_send_one_more_request_in_a_drain, 2) {
     Instance *corral = instance_start("");
-    Wire *idle = begin_get(corral, "/");
-    wire_read(idle);
+    Wire *idle = which ? begin_get(corral, "/") : wire_open(corral->port);
+    if (which)
+        wire_read(idle);
     kill(corral->pid, SIGTERM);
     AWAIT(strstr(instance_log(corral), "draining"));
     send_request(idle, "POST /", "", "last");
     Message last = wire_finish(idle);
-    assert_body(last, "2:last");
+    assert_body(last, format("%d:last", which + 1));
     assert_has(last.head, "Connection: close");
     instance_await_exit(corral);
 }

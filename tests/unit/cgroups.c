@@ -1,8 +1,10 @@
 /* The limits of containers, from made-up /proc and /sys files. */
 #include "test.h"
 
+#include "base/blob.h"
 #include "config/settings.h"
 #include "daemon/preflight.h"
+#include "daemon/system.h"
 
 #define NONE INT64_MAX
 #define V2(root, place) "1 0 0:1 " root " " place " rw shared:4 - cgroup2 cgroup2 rw\n"
@@ -68,4 +70,18 @@ TEST_EACH(the_default_memory_fits_the_cgroup_and_one_that_cannot_is_named, COUNT
 TEST(the_default_workers_keep_within_the_quota) {
     ck_assert_uint_eq(preflight_workers(&(ServerConfig){0}, (CgroupLimits){1, NONE}), 1);
     ck_assert_uint_eq(preflight_workers(&(ServerConfig){.workers = 4}, (CgroupLimits){1, NONE}), 4);
+}
+
+TEST(a_handover_needs_room_for_large_bodies_in_each_process) {
+    enum { BODY_SIZE = 64 << 20 };
+    CgroupLimits limits = {NONE, 2 * (int64_t)system_resident_bytes() + BODY_SIZE};
+    Buffer errors = {0};
+    ck_assert(preflight_check_handover(2, limits, &errors));
+    Blob *body = blob_new(BODY_SIZE);
+    memset(body->bytes, 1, BODY_SIZE);
+    ck_assert(!preflight_check_handover(2, limits, &errors));
+    assert_has(buffer_string(&errors), "do not fit in the cgroup's");
+    ck_assert(preflight_check_handover(3, (CgroupLimits){NONE, NONE}, &errors));
+    blob_release(body);
+    buffer_free(&errors);
 }
