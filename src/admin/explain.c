@@ -4,7 +4,6 @@
 #include "auth/auth.h"
 #include "base/epoch.h"
 #include "cache/key.h"
-#include "graphql/operation.h"
 #include "http/target.h"
 #include "policy/refresh.h"
 
@@ -106,10 +105,7 @@ static void describe_key(json_t *out, Cache *cache, const CacheRequest *request,
 static Reason find_bypass(const CacheRequest *request) {
     if (!request->route->upstream)
         return REASON_NO_ROUTE;
-    if (!request->bypass && request_is(&request->http, "POST") &&
-        !graphql_allows_caching(&request->http))
-        return REASON_NOT_A_QUERY;
-    return request->bypass;
+    return request->bypass ? request->bypass : cache_request_examine(request);
 }
 
 /* `verdict` is NULL unless the request was judged. */

@@ -134,6 +134,10 @@ static Reason find_bypass(const CacheRequest *request) {
     return has_foreign_range(&http->fields) ? REASON_RANGE_UNIT : request->bypass;
 }
 
+Reason cache_request_examine(const CacheRequest *request) {
+    return graphql_examine(&request->http, route_caches_method(request->route, TEXT("POST")));
+}
+
 bool cache_request_may_mutate(const CacheRequest *request) {
     return graphql_may_mutate(&request->http, route_caches_method(request->route, TEXT("POST")));
 }
@@ -143,13 +147,13 @@ bool cache_request_is_write(const CacheRequest *request, Reason bypass) {
     const Route *route = request->route;
     bool is_overridden = fields_have(&http->fields, FIELD_OVERRIDE);
     if (!bypass || method_is_safe(http->method))
-        return bypass && is_overridden && route->refuse_writes;
+        return (bypass && is_overridden && route->refuse_writes) ||
+               (bypass == REASON_NOT_A_QUERY && cache_request_may_mutate(request));
     if (is_overridden || route->bypass || !route_caches_method(route, http->method))
         return true;
     /* Where writes are refused, a mutation must not get through by being too long to read. */
     bool is_too_long = !request_has_whole_body(http) || http->body_size > route->max_body;
-    return bypass == REASON_NOT_A_QUERY || (route->refuse_writes && is_too_long) ||
-           cache_request_may_mutate(request);
+    return (route->refuse_writes && is_too_long) || cache_request_may_mutate(request);
 }
 
 static void rewrite_query(CacheRequest *request, Buffer *scratch) {

@@ -38,6 +38,8 @@ static inline bool cache_request_needs_admission(const CacheRequest *request) {
 /* True if a request that goes to the origin for this reason may change something there. Give it
  * the whole body, if that is at hand. */
 bool cache_request_is_write(const CacheRequest *request, Reason bypass);
+/* Why its GraphQL must go past the cache, if it must. It needs the whole body. */
+Reason cache_request_examine(const CacheRequest *request);
 /* True if it may be a GraphQL mutation. */
 bool cache_request_may_mutate(const CacheRequest *request);
 /* For a view that has passed its route's auth, before its key is made. `identity` goes into the

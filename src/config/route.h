@@ -10,6 +10,7 @@ enum { PATTERN_SEGMENTS_MAX = 32 };
 
 typedef enum { ON_MISS_WAIT, ON_MISS_RETRY } OnMiss;
 typedef enum { GRAPHQL_PURGE_ENDPOINT, GRAPHQL_PURGE_OBJECTS } GraphqlPurge;
+typedef enum { UNKNOWN_HASH_PASS, UNKNOWN_HASH_ASK } UnknownHash;
 
 typedef enum {
     PATH_IS_PREFIX, /* whatever follows matches too */
@@ -33,7 +34,7 @@ typedef struct Route {
     Words set_request_header, remove_request_headers, set_response_header, remove_response_headers;
     Words bypass_headers, bypass_cookies, bypass_query, status_ttl;
     Words tags, tag_headers, on_write_purge, keep_warm, warm_header;
-    int64_t max_body, max_concurrent, on_miss, retry_status, graphql_purge;
+    int64_t max_body, max_concurrent, on_miss, retry_status, graphql_purge, graphql_unknown_hash;
     Text max_rate, retry_body, retry_content_type;
     Time wait_timeout, fill_timeout, refresh_lead;
     double refresh_beta, jitter;

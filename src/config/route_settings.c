@@ -82,6 +82,10 @@ static const Setting route[] = {
           "What a GraphQL mutation purges: every query to its `endpoint`, or those that hold the "
           "`objects` that it returns.",
           .choices = "endpoint objects", .flags = IN_POLICY),
+    ROUTE(graphql_unknown_hash, TYPE_CHOICE, "pass",
+          "What to do with a persisted GraphQL query whose text corral has not seen: `pass` it to "
+          "the origin, or `ask` the client for the text.",
+          .choices = "pass ask"),
     ROUTE(pass_host, TYPE_SWITCH, "off",
           "Tell the origin the client's `Host` and scheme, and key on both.", .flags = IN_POLICY),
     ROUTE(strip_prefix, TYPE_SWITCH, "off",

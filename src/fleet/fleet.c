@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "fleet/leases.h"
 #include "fleet/publisher.h"
+#include "fleet/queries.h"
 #include "fleet/quotas.h"
 #include "fleet/rates.h"
 
@@ -238,6 +239,10 @@ void fleet_list_instances(Fleet *fleet, Buffer *out) {
 
 Lease *lease_start(Fleet *fleet, const LeaseOrder *order, Task *wake) {
     return leases_start(fleet->leases, order, wake);
+}
+
+QueryCall *fleet_call_about_query(Fleet *fleet, Key name, Task *done) {
+    return query_call_start(&fleet->log, name, done);
 }
 
 bool fleet_divide_limit(Fleet *fleet, Key name, Limit *limit) {

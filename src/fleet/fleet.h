@@ -24,6 +24,15 @@ bool fleet_is_sharing(const Fleet *fleet);
 /* Adds the names of up to 50 instances, one to a line. */
 void fleet_list_instances(Fleet *fleet, Buffer *out);
 
+/* With no `done`, tells the fleet that `name` stands for a GraphQL query, and returns NULL.
+ * Otherwise asks whether it does; if so, this process has learnt it by the time `done` is posted.
+ * The result is NULL without memory, and is freed on the thread of `done`, at any time. */
+typedef struct QueryCall QueryCall;
+QueryCall *fleet_call_about_query(Fleet *fleet, Key name, Task *done);
+bool query_call_is_answered(const QueryCall *call);
+/* Accepts NULL. */
+void query_call_free(QueryCall *call);
+
 /* It lives in its owner, who must leave it alone until `done` runs. */
 typedef struct {
     Text list;

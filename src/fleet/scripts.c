@@ -9,6 +9,9 @@ static const unsigned char lease[] = {
 static const unsigned char purge_log[] = {
 #include "fleet/log.lua.bytes"
 };
+static const unsigned char queries[] = {
+#include "fleet/queries.lua.bytes"
+};
 static const unsigned char quota[] = {
 #include "fleet/quota.lua.bytes"
 };
@@ -19,6 +22,7 @@ static const unsigned char rate[] = {
 Text script_source(Script script) {
     const Text sources[SCRIPT_COUNT] = {{(const char *)lease, sizeof lease},
                                         {(const char *)purge_log, sizeof purge_log},
+                                        {(const char *)queries, sizeof queries},
                                         {(const char *)quota, sizeof quota},
                                         {(const char *)rate, sizeof rate}};
     return sources[script];

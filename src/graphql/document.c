@@ -58,19 +58,26 @@ static bool skip_definition(Text *rest, Text token) {
     return false;
 }
 
+static Operation operation_of(Text keyword) {
+    if (text_equal(keyword, TEXT("{")) || text_equal(keyword, TEXT("query")))
+        return OPERATION_QUERY;
+    if (text_equal(keyword, TEXT("subscription")))
+        return OPERATION_SUBSCRIPTION;
+    return text_equal(keyword, TEXT("mutation")) ? OPERATION_MUTATION : OPERATION_UNCLEAR;
+}
+
 Operation document_select(Text document, Text name) {
     size_t selected = 0;
     Operation operation = OPERATION_UNCLEAR;
     for (Text first; (first = next_token(&document)).size;) {
         Text peek = document;
-        bool is_shorthand = first.at[0] == '{';
-        Text own_name = is_shorthand ? TEXT("") : next_token(&peek);
-        if (!is_shorthand && !text_like_any(first, "query mutation subscription fragment"))
+        Text own_name = first.at[0] == '{' ? TEXT("") : next_token(&peek);
+        Operation own = operation_of(first);
+        if (!own && !text_equal(first, TEXT("fragment")))
             return OPERATION_UNCLEAR;
-        if (!text_equal(first, TEXT("fragment")) && (!name.size || text_equal(name, own_name))) {
+        if (own && (!name.size || text_equal(name, own_name))) {
             selected++;
-            operation = is_shorthand || text_equal(first, TEXT("query")) ? OPERATION_QUERY
-                                                                         : OPERATION_OTHER;
+            operation = own;
         }
         if (!skip_definition(&document, first))
             return OPERATION_UNCLEAR;

@@ -6,7 +6,8 @@
 typedef enum {
     OPERATION_UNCLEAR, /* the document is broken, or does not have exactly one such operation */
     OPERATION_QUERY,
-    OPERATION_OTHER, /* a mutation or a subscription */
+    OPERATION_MUTATION,
+    OPERATION_SUBSCRIPTION,
 } Operation;
 
 /* The operation that `name` selects, or the only one. */

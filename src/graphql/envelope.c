@@ -37,11 +37,23 @@ static bool envelope_is_graphql(const Envelope *envelope) {
            (envelope->has_id && envelope->has_variables);
 }
 
-static bool envelope_allows(const Envelope *envelope, bool needs_proof) {
-    if (!needs_proof && !envelope_is_graphql(envelope))
-        return true;
-    return envelope->documents == 1 && envelope->operations <= 1 &&
-           document_select(envelope->document, envelope->operation) == OPERATION_QUERY;
+static CallKind kind_of(Operation operation) {
+    if (operation == OPERATION_QUERY)
+        return CALL_IS_CACHEABLE;
+    return operation == OPERATION_SUBSCRIPTION ? CALL_READS : CALL_MAY_WRITE;
+}
+
+static Operation envelope_select(const Envelope *envelope) {
+    return envelope->documents == 1 && envelope->operations <= 1
+               ? document_select(envelope->document, envelope->operation)
+               : OPERATION_UNCLEAR;
+}
+
+static void read_envelope(Call *call, const Envelope *envelope) {
+    Operation operation = envelope_select(envelope);
+    call->is_graphql |= operation != OPERATION_UNCLEAR;
+    call->kind =
+        call->is_graphql || envelope_is_graphql(envelope) ? kind_of(operation) : CALL_IS_CACHEABLE;
 }
 
 static Envelope envelope_of_json(json_t *object) {
@@ -51,19 +63,6 @@ static Envelope envelope_of_json(json_t *object) {
     json_object_foreach(object, name, value)
         envelope_add(&envelope, text_of(name), text_of(json_string_value(value)));
     return envelope;
-}
-
-static bool json_allows(Text body, bool needs_proof) {
-    json_t *root =
-        json_loadb(body.at, body.size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
-    Envelope envelope = envelope_of_json(root);
-    bool allowed = root && envelope_allows(&envelope, needs_proof);
-    for (size_t i = 0; allowed && i < json_array_size(root); i++) {
-        envelope = envelope_of_json(json_array_get(root, i));
-        allowed = !envelope_is_graphql(&envelope);
-    }
-    json_decref(root);
-    return allowed;
 }
 
 static Text add_decoded(Buffer *decoded, Text text) {
@@ -95,25 +94,6 @@ static Text without_leading_space(Text text) {
     return text;
 }
 
-static bool body_allows(const Request *request, bool needs_proof) {
-    Text type = media_type_of(fields_get(&request->fields, FIELD_CONTENT_TYPE));
-    Text body = without_leading_space(text_without_bom(request->body));
-    if (text_like(type, TEXT("application/graphql")))
-        return document_select(body, TEXT("")) == OPERATION_QUERY;
-    if (text_starts_like(type, TEXT("multipart/")))
-        return !needs_proof && !text_contains_like(body, TEXT("mutation")) &&
-               !text_contains_like(body, TEXT("operations"));
-    bool looks_like_json = text_starts(body, TEXT("{")) || text_starts(body, TEXT("["));
-    /* Unreadable JSON may be readable to the origin. Lines of JSON are another format. */
-    if (looks_like_json && !text_contains_like(type, TEXT("ndjson")))
-        return json_allows(body, needs_proof);
-    Buffer decoded = {0};
-    Envelope envelope = envelope_of_form(body, &decoded);
-    bool allowed = envelope_allows(&envelope, needs_proof);
-    buffer_free(&decoded);
-    return allowed;
-}
-
 static bool is_hash_of(Text hash, Text document) {
     unsigned char digest[SHA256_DIGEST_LENGTH];
     char digits[2 * sizeof digest + 1];
@@ -125,46 +105,101 @@ static bool is_hash_of(Text hash, Text document) {
 }
 
 /* Apollo's automatic persisted queries. A server may go by the hash or by the text, so they must
- * agree. */
-static void read_hash(Call *call, const Envelope *envelope, const json_t *extensions) {
+ * agree. False if they do not. */
+static bool read_hash(Call *call, const Envelope *envelope, const json_t *extensions) {
     const json_t *persisted = json_object_get(extensions, "persistedQuery");
     Text hash = text_of(json_string_value(json_object_get(persisted, "sha256Hash")));
-    if (!persisted)
-        return;
-    if (envelope->document.size && !is_hash_of(hash, envelope->document)) {
-        call->is_harmless = false;
-        return;
-    }
+    if (persisted && envelope->document.size && !is_hash_of(hash, envelope->document))
+        return false;
     if (hash.size != 2 * (size_t)SHA256_DIGEST_LENGTH || envelope->has_other_id || envelope->has_id)
-        return;
+        return true;
     Digest digest;
     digest_start(&digest);
     digest_add(&digest, hash);
     digest_add(&digest, envelope->operation);
     call->name = digest_finish(&digest);
-    call->hash = HASH_ALONE;
-    if (envelope->document.size)
-        call->hash = document_select(envelope->document, envelope->operation) == OPERATION_QUERY
-                         ? HASH_OF_QUERY
-                         : HASH_OF_OTHER;
+    call->hash = envelope->document.size ? HASH_CHECKED : HASH_ALONE;
+    call->kind_of_hash = kind_of(document_select(envelope->document, envelope->operation));
+    call->is_graphql = true;
+    return true;
 }
 
-static void read_json(Call *call, Text body, const Envelope *url, bool is_plain_json) {
-    json_t *root =
-        json_loadb(body.at, body.size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
-    Envelope envelope = envelope_of_json(root);
-    read_hash(call, &envelope, json_object_get(root, "extensions"));
+static Envelope read_object(Call *call, json_t *object) {
+    Envelope envelope = envelope_of_json(object);
+    read_envelope(call, &envelope);
+    if (!read_hash(call, &envelope, json_object_get(object, "extensions")))
+        call->kind = CALL_MAY_WRITE;
+    return envelope;
+}
+
+static void read_batch(Call *call, const json_t *batch) {
+    bool needs_proof = call->is_graphql;
+    call->kind = needs_proof ? CALL_READS : CALL_IS_CACHEABLE;
+    for (size_t i = 0; i < json_array_size(batch); i++) {
+        Call item = {.is_graphql = needs_proof};
+        read_object(&item, json_array_get(batch, i));
+        call->is_graphql |= item.is_graphql;
+        if (item.kind == CALL_MAY_WRITE)
+            call->kind = CALL_MAY_WRITE;
+        else if (item.is_graphql && call->kind == CALL_IS_CACHEABLE)
+            call->kind = CALL_READS;
+    }
+}
+
+/* A query has one key with its text and without, so whichever comes first fills it for both. */
+static void read_meaning(Call *call, const Request *request, json_t *root, const Envelope *url) {
+    Envelope envelope = read_object(call, root);
+    Text type = media_type_of(fields_get(&request->fields, FIELD_CONTENT_TYPE));
     json_t *document = json_object_get(root, "query");
     bool is_renamed =
         url->operations > 1 || (url->operations && !text_equal(url->operation, envelope.operation));
     bool may_be_shared = call->hash == HASH_ALONE
                              ? !is_renamed && (!document || json_is_null(document))
-                             : call->is_harmless && envelope_allows(&envelope, true);
-    call->is_canonical = is_plain_json && may_be_shared &&
-                         canonical_digest(body, call->hash == HASH_OF_QUERY, &call->digest);
+                             : call->is_graphql && call->kind == CALL_IS_CACHEABLE;
+    call->is_canonical = may_be_shared && text_like(type, TEXT("application/json")) &&
+                         canonical_digest(request->body, call->hash == HASH_CHECKED, &call->digest);
+}
+
+/* JSON that is unreadable here may be readable to the origin, so it may write. */
+static void read_json(Call *call, const Request *request, Text body, const Envelope *url) {
+    json_t *root =
+        json_loadb(body.at, body.size, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+    if (json_is_array(root))
+        read_batch(call, root);
+    else if (root && text_equal(request->body, text_without_bom(request->body)))
+        read_meaning(call, request, root, url);
+    else if (root)
+        read_object(call, root);
     if (call->hash == HASH_ALONE && !call->is_canonical)
         call->hash = HASH_NONE;
     json_decref(root);
+}
+
+static void read_form(Call *call, Text form) {
+    BUFFER_ON_STACK(decoded, 1024);
+    Envelope envelope = envelope_of_form(form, &decoded);
+    read_envelope(call, &envelope);
+    if (text_contains_like(envelope.extensions, TEXT("persistedQuery")))
+        call->kind = CALL_MAY_WRITE;
+    buffer_free(&decoded);
+}
+
+static void read_body(Call *call, const Request *request, const Envelope *url) {
+    Text type = media_type_of(fields_get(&request->fields, FIELD_CONTENT_TYPE));
+    Text body = without_leading_space(text_without_bom(request->body));
+    bool looks_like_json = text_starts(body, TEXT("{")) || text_starts(body, TEXT("["));
+    if (text_like(type, TEXT("application/graphql"))) {
+        call->is_graphql = true;
+        call->kind = kind_of(document_select(body, TEXT("")));
+    } else if (text_starts_like(type, TEXT("multipart/"))) {
+        if (!call->is_graphql && !text_contains_like(body, TEXT("mutation")) &&
+            !text_contains_like(body, TEXT("operations")))
+            call->kind = CALL_IS_CACHEABLE;
+    } else if (looks_like_json && !text_contains_like(type, TEXT("ndjson"))) {
+        read_json(call, request, body, url);
+    } else {
+        read_form(call, body);
+    }
 }
 
 static void read_post(Call *call, const Request *request, const Envelope *url) {
@@ -173,14 +208,8 @@ static void read_post(Call *call, const Request *request, const Envelope *url) {
                        url->has_extensions || url->has_other_id;
     bool may_rename = url->operations && (text_contains_like(request->body, TEXT("mutation")) ||
                                           text_contains_like(request->body, TEXT("\\u")));
-    if (url_selects || may_rename || fields_have(&request->fields, FIELD_CONTENT_ENCODING))
-        return;
-    Text type = media_type_of(fields_get(&request->fields, FIELD_CONTENT_TYPE));
-    bool is_query = body_allows(request, true);
-    call->is_harmless = is_query || (!call->is_graphql && body_allows(request, false));
-    if (is_query || text_contains_like(request->body, TEXT("persistedQuery")))
-        read_json(call, request->body, url, text_like(type, TEXT("application/json")));
-    call->is_graphql |= is_query || call->hash;
+    if (!url_selects && !may_rename && !fields_have(&request->fields, FIELD_CONTENT_ENCODING))
+        read_body(call, request, url);
 }
 
 /* A GET is safe by HTTP's rules, and other languages have a parameter named "query" too. So here it
@@ -188,16 +217,18 @@ static void read_post(Call *call, const Request *request, const Envelope *url) {
 static void read_get(Call *call, const Envelope *url) {
     json_t *extensions =
         url->extensions.size ? json_loadb(url->extensions.at, url->extensions.size, 0, NULL) : NULL;
-    call->is_harmless = document_select(url->document, url->operation) != OPERATION_OTHER;
-    read_hash(call, url, extensions);
+    Operation operation = document_select(url->document, url->operation);
+    call->kind = operation ? kind_of(operation) : CALL_IS_CACHEABLE;
+    if (!read_hash(call, url, extensions) && call->kind == CALL_IS_CACHEABLE)
+        call->kind = CALL_READS;
     json_decref(extensions);
 }
 
 Call envelope_read(const Request *request) {
-    Buffer decoded = {0};
+    BUFFER_ON_STACK(decoded, 1024);
     Envelope url = envelope_of_form(text_after(target_query(request->target), 1), &decoded);
     bool path_says_so = text_contains_like(target_path(request->target), TEXT("graphql"));
-    Call call = {.is_graphql = path_says_so || url.operations};
+    Call call = {.kind = CALL_MAY_WRITE, .is_graphql = path_says_so || url.operations};
     if (request_is(request, "GET") || request_is(request, "HEAD"))
         read_get(&call, &url);
     else

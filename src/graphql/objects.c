@@ -63,12 +63,12 @@ static void visit(Survey *survey, json_t *value, json_t *pending) {
         survey->has_unnamed |= json_array_extend(pending, value) != 0;
     if (json_is_object(value))
         note_object(survey, value);
-    json_object_foreach(value, name, member) survey->has_unnamed |=
-        json_array_append(pending, member) != 0;
+    json_object_foreach(value, name, member) {
+        survey->has_unnamed |= json_array_append(pending, member) != 0;
+    }
 }
 
-/* A field that leads to no object with an id, such as a count or a `true`, could be about anything.
- */
+/* A field that leads to no object with an id, such as a count, could be about anything. */
 static void survey_field(Survey *survey, json_t *field) {
     size_t before = survey->identified;
     json_t *pending = json_array();
@@ -87,8 +87,10 @@ static Survey survey_of(Text body) {
     json_t *data = json_object_get(root, "data");
     const char *name;
     json_t *field;
-    json_object_foreach(data, name, field) if (strcmp(name, "__typename") != 0)
-        survey_field(&survey, field);
+    json_object_foreach(data, name, field) {
+        if (strcmp(name, "__typename") != 0)
+            survey_field(&survey, field);
+    }
     json_decref(root);
     survey.has_unnamed |= !survey.identified || json_object_size(survey.types) > TYPES_MAX;
     return survey;

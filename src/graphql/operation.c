@@ -6,7 +6,7 @@
 
 typedef struct {
     Time shared_until;
-    bool is_query;
+    CallKind kind;
 } Persisted;
 
 /* What these hold is true under any conf, so they belong to the process. */
@@ -34,16 +34,16 @@ static Call read_post(const Request *request) {
     return call;
 }
 
-static void learn(Key name, bool is_query) {
+static void learn(Key name, CallKind kind) {
     Persisted known;
     if (!memo_get(&persisted, name, &known, sizeof known))
-        memo_put(&persisted, name, &(Persisted){.is_query = is_query}, sizeof known);
+        memo_put(&persisted, name, &(Persisted){.kind = kind}, sizeof known);
 }
 
 static Call read_call(const Request *request) {
     Call call = request_is(request, "POST") ? read_post(request) : envelope_read(request);
-    if (call.hash == HASH_OF_QUERY || call.hash == HASH_OF_OTHER)
-        learn(call.name, call.hash == HASH_OF_QUERY);
+    if (call.hash == HASH_CHECKED)
+        learn(call.name, call.kind_of_hash);
     return call;
 }
 
@@ -51,7 +51,7 @@ static Call read_call(const Request *request) {
 static bool may_have_operation(const Request *request) {
     Text query = target_query(request->target);
     return request_is(request, "POST") ||
-           (!request->body.size &&
+           ((request_is(request, "GET") || request_is(request, "HEAD")) &&
             (mentions(query, TEXT("mutation")) || mentions(query, TEXT("persistedQuery"))));
 }
 
@@ -69,27 +69,25 @@ static void note_endpoint(const Request *request) {
         memo_put(&endpoints, endpoint_of(request), &(bool){true}, sizeof(bool));
 }
 
-static Reason find_bypass(const Request *request, const Call *call) {
-    Persisted known;
-    if (call->hash != HASH_ALONE)
-        return call->is_harmless ? REASON_NONE : REASON_NOT_A_QUERY;
-    if (memo_get(&persisted, call->name, &known, sizeof known))
-        return known.is_query ? REASON_NONE : REASON_NOT_A_QUERY;
-    return call->is_harmless ? REASON_NONE : REASON_UNKNOWN_HASH;
+/* False if it has a hash alone, and that is unknown. */
+static bool find_kind(const Call *call, CallKind *kind) {
+    Persisted known = {.kind = call->kind};
+    bool is_known =
+        call->hash != HASH_ALONE || memo_get(&persisted, call->name, &known, sizeof known);
+    *kind = known.kind;
+    return is_known;
 }
 
-Reason graphql_examine(const Request *request) {
+Reason graphql_examine(const Request *request, bool caches_posts) {
     if (!may_have_operation(request))
         return REASON_NONE;
+    CallKind kind;
     Call call = read_call(request);
     if (call.is_graphql)
         note_endpoint(request);
-    return find_bypass(request, &call);
-}
-
-bool graphql_allows_caching(const Request *request) {
-    Call call = read_call(request);
-    return !find_bypass(request, &call);
+    if (!find_kind(&call, &kind) && caches_posts)
+        return REASON_UNKNOWN_HASH;
+    return kind == CALL_IS_CACHEABLE ? REASON_NONE : REASON_NOT_A_QUERY;
 }
 
 bool graphql_is_request(const Request *request) {
@@ -125,15 +123,26 @@ static bool is_sent_to_graphql(const Request *request) {
            is_known_endpoint(request);
 }
 
-bool graphql_may_mutate(const Request *request, bool is_cached) {
+static bool may_write(const Request *request) {
+    CallKind kind;
+    Call call = read_call(request);
+    find_kind(&call, &kind);
+    return kind == CALL_MAY_WRITE;
+}
+
+bool graphql_may_mutate(const Request *request, bool caches_posts) {
+    /* A search for the words "mutation { a }" must not purge an API that has no GraphQL. */
     if (!request_is(request, "POST"))
-        return false;
+        return may_have_operation(request) &&
+               (caches_posts ||
+                text_contains_like(target_path(request->target), TEXT("graphql"))) &&
+               may_write(request);
     if (!request_has_whole_body(request))
         return is_sent_to_graphql(request);
-    return (is_cached || is_sent_to_graphql(request) ||
+    return (caches_posts || is_sent_to_graphql(request) ||
             text_contains_like(request->body, TEXT("mutation")) ||
             mentions(request->body, TEXT("persistedQuery"))) &&
-           !graphql_allows_caching(request);
+           may_write(request);
 }
 
 bool graphql_note_start(const Request *request, Text start) {
@@ -144,12 +153,12 @@ bool graphql_note_start(const Request *request, Text start) {
 }
 
 void graphql_learn_query(Key name) {
-    learn(name, true);
+    learn(name, CALL_IS_CACHEABLE);
 }
 
 bool graphql_is_due_for_sharing(Key name, Time now) {
     Persisted known;
-    if (!memo_get(&persisted, name, &known, sizeof known) || !known.is_query ||
+    if (!memo_get(&persisted, name, &known, sizeof known) || known.kind != CALL_IS_CACHEABLE ||
         now < known.shared_until)
         return false;
     known.shared_until = now + MINUTE;

@@ -7,18 +7,11 @@
 #include "http/message.h"
 #include "http/reason.h"
 
-/* The response on which a client repeats a persisted query with its text. */
-#define GRAPHQL_ASK_FOR_TEXT \
-    TEXT("{\"errors\":[{\"message\":\"PersistedQueryNotFound\"," \
-         "\"extensions\":{\"code\":\"PERSISTED_QUERY_NOT_FOUND\"}}]}")
-
 /* These need the whole body. */
 
 /* Why the request must go past the cache, if it must. It also learns that its path takes GraphQL.
- */
-Reason graphql_examine(const Request *request);
-/* True if it is either not GraphQL, or a query. */
-bool graphql_allows_caching(const Request *request);
+ * On a route that caches no POST, a GET with an unknown hash is a GET like any other. */
+Reason graphql_examine(const Request *request, bool caches_posts);
 /* True if it looks like GraphQL, by its path, its URL or its body. */
 bool graphql_is_request(const Request *request);
 /* True if it has the hash of a persisted query, with or without the text. */
@@ -29,8 +22,9 @@ bool graphql_digest(const Request *request, Key *digest);
 
 /* These do not. */
 
-/* True if it may be a mutation. Unless `is_cached`, only a body with some sign of one is parsed. */
-bool graphql_may_mutate(const Request *request, bool is_cached);
+/* True if it may be a mutation. Unless its route `caches_posts`, only a body with some sign of one
+ * is parsed. */
+bool graphql_may_mutate(const Request *request, bool caches_posts);
 /* True if the start of a POST's body shows that its path takes GraphQL, which is then known. */
 bool graphql_note_start(const Request *request, Text start);
 

@@ -6,6 +6,12 @@ static bool mentions(Text body, Text part) {
     return body.size && memmem(body.at, body.size, part.at, part.size);
 }
 
+/* The name may be spelled with escapes. */
+static bool may_name_errors(Text body) {
+    return mentions(body, TEXT("\"errors\"")) || mentions(body, TEXT("\\u006")) ||
+           mentions(body, TEXT("\\u007"));
+}
+
 static bool asks_for_text(const json_t *error) {
     const json_t *code = json_object_get(json_object_get(error, "extensions"), "code");
     return text_like_any(text_of(json_string_value(json_object_get(error, "message"))),
@@ -28,17 +34,16 @@ static GraphqlResult result_of(const json_t *root, GraphqlResult without_errors)
 }
 
 GraphqlResult graphql_read_response(Text body, bool needs_data) {
-    bool names_errors = mentions(body, TEXT("\"errors\""));
     GraphqlResult without_errors =
         needs_data && !mentions(body, TEXT("\"data\"")) ? GRAPHQL_FAILED : GRAPHQL_CLEAN;
-    /* The name may be spelled with escapes. */
-    if (!names_errors && !mentions(body, TEXT("\\u006")) && !mentions(body, TEXT("\\u007")))
+    if (!may_name_errors(body))
         return without_errors;
     body = text_without_bom(body);
-    json_t *root = json_loadb(body.at, body.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-    GraphqlResult result = json_is_object(root) ? result_of(root, without_errors)
-                           : names_errors       ? GRAPHQL_PARTIAL
-                                                : without_errors;
+    json_t *root =
+        json_loadb(body.at, body.size,
+                   JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    /* What cannot be read here may be readable to a client. */
+    GraphqlResult result = json_is_object(root) ? result_of(root, without_errors) : GRAPHQL_PARTIAL;
     json_decref(root);
     return result;
 }

@@ -56,7 +56,7 @@
       "Send one query, not a batch; a hash must match its query.") \
     X(UNKNOWN_HASH, "unknown-hash", \
       "corral has not seen the text of this persisted GraphQL query.", \
-      "Send the query once with its hash, as clients do when the origin asks for it.") \
+      "Send the text once with its hash, or set `graphql_unknown_hash = ask`.") \
     X(OVERRIDE, "override", "A header overrides the request's method or URL.", \
       "Drop it with `remove_request_headers`.") \
     X(PRECONDITION, "precondition", "`If-Match` and `If-Unmodified-Since` are for the origin.", \

@@ -1,6 +1,5 @@
 #include "request/facts.h"
 
-#include "graphql/operation.h"
 #include "http/conditional.h"
 #include "worker/encoder.h"
 
@@ -17,11 +16,11 @@ bool facts_may_serve_stale(const Client *client, const Journey *journey, Time no
 }
 
 /* What is stored was proved harmless by a request with the same key, so only a miss is examined. */
-static Reason find_late_bypass(const Request *request) {
-    Directives wishes = directives_of_request(&request->fields);
+static Reason find_late_bypass(const CacheRequest *request) {
+    Directives wishes = directives_of_request(&request->http.fields);
     if (wishes.only_if_cached)
         return REASON_ONLY_IF_CACHED;
-    Reason unproven = graphql_examine(request);
+    Reason unproven = cache_request_examine(request);
     if (unproven)
         return unproven;
     return wishes.no_store ? REASON_REQUEST_NO_STORE : REASON_NONE;
@@ -32,7 +31,7 @@ Miss facts_of_miss(const Client *client, const Journey *journey, const Lookup *l
     const CacheRequest *request = client->request;
     Markers *markers = client->worker->cache->markers;
     bool is_first = client->stream && !journey->rounds;
-    return (Miss){.bypass = is_first ? find_late_bypass(&request->http) : REASON_NONE,
+    return (Miss){.bypass = is_first ? find_late_bypass(request) : REASON_NONE,
                   .marker = markers_get(markers, lookup->key, lookup->is_personal, now),
                   .rounds = journey->rounds,
                   .refusals = journey->refusals,

@@ -21,7 +21,8 @@ Mutation *mutation_new(const CacheRequest *request, int status, const Fields *fi
     if (status != 200 || !request_is(&request->http, "POST"))
         return NULL;
     Mutation wanted = {request, coding_of(fields), graphql_is_persisted(&request->http),
-                       invalidation_may_go_by_objects(request)};
+                       invalidation_may_go_by_objects(request) &&
+                           cache_request_may_mutate(request)};
     if (!(wanted.is_persisted || wanted.goes_by_objects) || wanted.coding == CODING_OTHER ||
         media_is_stream(fields))
         return NULL;

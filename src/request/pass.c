@@ -5,6 +5,7 @@
 #include "policy/head.h"
 #include "policy/storing.h"
 #include "request/deliver.h"
+#include "request/persisted.h"
 #include "request/write.h"
 #include "worker/forward.h"
 
@@ -282,22 +283,14 @@ static Pass *pass_new(const Client *client, Reason bypass) {
     return NULL;
 }
 
-/* A client that is told that its hash is unknown sends the text, which may prove to be a query. */
-static void refuse_write(Client *client, Reason bypass) {
-    if (bypass != REASON_UNKNOWN_HASH) {
-        deliver_error(client, 405, REASON_WRITE_REFUSED, 0);
-        return;
-    }
-    client->seen.report = (Report){OUTCOME_ERROR, bypass, "bypass"};
-    deliver_own(client, 200, TEXT("Content-Type: application/json\r\n"), GRAPHQL_ASK_FOR_TEXT);
-}
-
 void pass_start(Client *client, Reason bypass, Text start) {
     static const StreamEvents events = {on_request_body, on_request_end, on_sent, on_closed};
     client->seen.report.forward = bypass == REASON_METHOD ? "method" : "bypass";
     bool is_write = cache_request_is_write(client->request, bypass);
+    if (bypass == REASON_UNKNOWN_HASH && persisted_ask_for_text(client, is_write))
+        return;
     if (bypass == REASON_WRITE_REFUSED || (is_write && client->request->route->refuse_writes)) {
-        refuse_write(client, bypass);
+        deliver_error(client, 405, REASON_WRITE_REFUSED, 0);
         return;
     }
     bool may_wait = client_begin_wait(client);

@@ -10,6 +10,7 @@
 #include "request/facts.h"
 #include "request/keying.h"
 #include "request/pass.h"
+#include "request/persisted.h"
 #include "request/relay.h"
 #include "worker/encoder.h"
 
@@ -42,6 +43,7 @@ typedef struct Wait {
     Timer timer;
     Refresh refresh;
     Keying keying;
+    QueryCall *recall; /* once the fleet has been asked about its persisted query */
     Encoding *encoding;
     Text withheld; /* the flight's, while its entry is decoded */
     Relay relay;
@@ -54,6 +56,7 @@ static void attach(Wait *wait);
 static void wait_free(Wait *wait) {
     flight_leave(&wait->waiter);
     keying_free(&wait->keying);
+    query_call_free(wait->recall);
     encoder_cancel(wait->encoding);
     task_cancel(&wait->waiter.wake);
     timer_cancel(&wait->timer);
@@ -246,13 +249,25 @@ static void fetch(Transaction *transaction, const Lookup *lookup, const Miss *mi
         serve_hit(transaction, lookup, now);
 }
 
+/* Another instance may have seen the text of its persisted query. */
+static void pass_unknown_hash(Transaction *transaction) {
+    if (!(transaction = keep(transaction)))
+        return;
+    Wait *wait = transaction->wait;
+    if (!persisted_await_fleet(&transaction->client, &wait->recall, &wait->waiter.wake))
+        pass(transaction, REASON_UNKNOWN_HASH);
+}
+
 static void take_miss(Transaction *transaction, const Lookup *lookup, bool is_hit, Time now) {
     Miss miss = facts_of_miss(&transaction->client, &transaction->journey, lookup, is_hit, now);
     MissDecision decision = miss_decide(&miss);
     transaction->client.seen.report.forward = facts_forward(&miss, lookup);
     hold_entry(transaction, lookup->entry);
+    persisted_share(&transaction->client, now);
     if (decision.action == MISS_SERVE)
         serve_hit(transaction, lookup, now);
+    else if (decision.reason == REASON_UNKNOWN_HASH)
+        pass_unknown_hash(transaction);
     else if (decision.action == MISS_PASS)
         pass(transaction, decision.reason);
     else if (decision.action == MISS_FAIL)

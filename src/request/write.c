@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "cache/invalidation.h"
 #include "fleet/submit.h"
+#include "graphql/operation.h"
 #include "request/late_purges.h"
 
 static const Time short_body_time = 10 * MILLISECOND;
@@ -58,6 +59,9 @@ void write_open(Write *write, Worker *worker, const CacheRequest *request, Task 
 
 static bool find_purges(Write *write, int status, const Fields *fields) {
     write->status = status;
+    /* Another client may have sent the text of its hash in the meantime. */
+    if (graphql_is_persisted(&write->request->http) && !cache_request_may_mutate(write->request))
+        return false;
     invalidation_add_write(&write->purges, write->request, status, fields);
     if (status / 100 != 4)
         auth_add_purges(&write->purges, write->request);

@@ -3,7 +3,6 @@
 #include "fuzz/common.h"
 
 #include "cache/key.h"
-#include "graphql/operation.h"
 #include "net/http1.h"
 #include "route/mapping.h"
 
@@ -33,7 +32,7 @@ static void check_ask(Request *http) {
     cache_request_read(&request, fuzz_config(), http, &scratch);
     cache_request_make_key(&request);
     cache_request_variant_key(&request, TEXT("accept-language,cookie,x-a"));
-    graphql_allows_caching(&request.http);
+    cache_request_examine(&request);
     CacheRequest *refresh = cache_request_for_refresh(&request);
     cache_request_make_key(refresh);
     assert(key_equal(refresh->key, request.key));

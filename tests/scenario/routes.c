@@ -367,23 +367,6 @@ TEST(the_per_user_conf_gives_each_token_its_own_entries) {
     assert_body(get_with(corral, "/api/me", "Authorization: ann\r\n"), "4:ann");
 }
 
-TEST(the_graphql_conf_caches_queries_and_nothing_else) {
-    static const char *const passed[] = {
-        "{\"query\": \"mutation { a }\"}",
-        "{\"query\": \"query A { a } mutation B { b }\", \"operationName\": \"B\"}",
-        "{\"extensions\": {\"persistedQuery\": {\"sha256Hash\": \"00\"}}}",
-        "[{\"query\": \"{ a }\"}]",
-    };
-    Instance *corral = start_worked("graphql");
-    for (size_t i = 0; i < 2 * COUNT(passed); i++) {
-        assert_cache_status(ask(corral, "POST /graphql", JSON, "{\"query\": \"{ a }\"}"), "stored");
-        assert_cache_status(ask(corral, "POST /graphql", JSON, "{\"query\": \"{ a }\"}"), "hit");
-        assert_cache_status(ask(corral, "POST /graphql", JSON, passed[i / 2]),
-                            "detail=not-a-query");
-    }
-    assert_fetches((int)(4 * COUNT(passed)));
-}
-
 TEST(the_third_party_conf_adds_the_key_and_spares_the_quota) {
     origin_answers(.headers = "Cache-Control: no-store\r\nSet-Cookie: id=1\r\n");
     Instance *corral = start_worked("third-party");

@@ -2,7 +2,6 @@
 #include "unit/fixtures.h"
 
 #include "cache/invalidation.h"
-#include "graphql/operation.h"
 #include "route/match.h"
 
 TEST(the_most_specific_route_wins) {
@@ -205,10 +204,10 @@ static bool is_write_unread(const Config *config, const char *url) {
 
 TEST(a_body_over_max_body_is_a_write_only_where_graphql_is_spoken) {
     const Config *config = config_with("methods = GET, POST\nttl = 1m");
-    graphql_examine(&call_of(config, "POST", "/api", "", "{\"query\": {\"match\": 1}}")->http);
+    cache_request_examine(call_of(config, "POST", "/api", "", "{\"query\": {\"match\": 1}}"));
     ck_assert(!is_write_unread(config, "/api"));
     ck_assert(is_write_unread(config, "/graphql"));
-    graphql_examine(&call_of(config, "POST", "/api", "", "{\"query\": \"{ a }\"}")->http);
+    cache_request_examine(call_of(config, "POST", "/api", "", "{\"query\": \"{ a }\"}"));
     ck_assert(is_write_unread(config, "/api"));
 }
 
