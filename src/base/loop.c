@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { ROUNDS_MAX = 16 };
+enum { ROUNDS_MAX = 16, OWED_RINGS_MAX = 64 };
 
 struct Loop {
     struct event_base *events;
@@ -19,9 +19,34 @@ struct Loop {
     List tasks;
     bool rung;
     unsigned rounds; /* of tasks in a row, with no look at the sockets in between */
+    bool is_batched;
+    Loop *owed_rings[OWED_RINGS_MAX];
+    size_t owed_count;
 };
 
 static _Thread_local Loop *current;
+
+/* It takes over the loop's lock. */
+static void ring(Loop *loop) {
+    bool is_needless = loop->rung || list_is_empty(&loop->tasks);
+    loop->rung |= !is_needless;
+    pthread_mutex_unlock(&loop->lock);
+    if (is_needless)
+        return;
+    /* An active event runs before the next poll, so tasks that post tasks could starve all else. */
+    if (loop == current && loop->rounds < ROUNDS_MAX)
+        event_active(&loop->doorbell, EV_TIMEOUT, 0);
+    else
+        eventfd_write(loop->doorbell_fd, 1);
+}
+
+static void ring_others(Loop *loop) {
+    while (loop->owed_count) {
+        Loop *other = loop->owed_rings[--loop->owed_count];
+        pthread_mutex_lock(&other->lock);
+        ring(other);
+    }
+}
 
 static void run_tasks(evutil_socket_t fd, short what, void *context) {
     Loop *loop = context;
@@ -43,6 +68,8 @@ static void run_tasks(evutil_socket_t fd, short what, void *context) {
     }
     loop->rounds = loop->rung && loop->rounds < ROUNDS_MAX ? loop->rounds + 1 : 0;
     pthread_mutex_unlock(&loop->lock);
+    if (loop->owed_count && (!loop->rounds || !event_pending(&loop->doorbell, EV_TIMEOUT, NULL)))
+        ring_others(loop);
 }
 
 static struct event_base *events_new(void) {
@@ -73,6 +100,10 @@ Loop *loop_new(void) {
     return loop;
 }
 
+void loop_batch_wakes(Loop *loop) {
+    loop->is_batched = true;
+}
+
 struct event_base *loop_events(Loop *loop) {
     return loop->events;
 }
@@ -80,6 +111,8 @@ struct event_base *loop_events(Loop *loop) {
 void loop_run(Loop *loop) {
     current = loop;
     event_base_dispatch(loop->events);
+    ring_others(loop);
+    current = NULL;
 }
 
 void loop_quit(Loop *loop) {
@@ -108,6 +141,17 @@ void loop_stop(Loop *loop) {
     pthread_join(loop->thread, NULL);
 }
 
+static void post(Task *task, bool rings) {
+    Loop *loop = task->loop;
+    pthread_mutex_lock(&loop->lock);
+    if (!list_is_linked(&task->link))
+        list_append(&loop->tasks, &task->link);
+    if (rings)
+        ring(loop);
+    else
+        pthread_mutex_unlock(&loop->lock);
+}
+
 typedef struct {
     Action action;
     void *owner;
@@ -125,27 +169,28 @@ void loop_call(Loop *loop, Action action, void *owner) {
     Task task;
     sem_init(&call.done, 0, 0);
     task_init(&task, loop, run_call, &call);
-    task_post(&task);
+    post(&task, true);
     while (sem_wait(&call.done) != 0)
         continue;
     sem_destroy(&call.done);
 }
 
+/* False if it must be rung now. */
+static bool ring_later(Loop *loop) {
+    if (!current || loop == current || !(loop->is_batched || current->is_batched))
+        return false;
+    for (size_t i = 0; i < current->owed_count; i++)
+        if (current->owed_rings[i] == loop)
+            return true;
+    if (current->owed_count == OWED_RINGS_MAX)
+        return false;
+    current->owed_rings[current->owed_count++] = loop;
+    event_active(&current->doorbell, EV_TIMEOUT, 0);
+    return true;
+}
+
 void task_post(Task *task) {
-    Loop *loop = task->loop;
-    pthread_mutex_lock(&loop->lock);
-    if (!list_is_linked(&task->link))
-        list_append(&loop->tasks, &task->link);
-    bool already_rung = loop->rung;
-    loop->rung = true;
-    pthread_mutex_unlock(&loop->lock);
-    if (already_rung)
-        return;
-    /* An active event runs before the next poll, so tasks that post tasks could starve all else. */
-    if (loop == current && loop->rounds < ROUNDS_MAX)
-        event_active(&loop->doorbell, EV_TIMEOUT, 0);
-    else
-        eventfd_write(loop->doorbell_fd, 1);
+    post(task, !ring_later(task->loop));
 }
 
 void task_cancel(Task *task) {

@@ -11,6 +11,9 @@ typedef struct Loop Loop;
 typedef void (*Action)(void *owner);
 
 Loop *loop_new(void);
+/* Tasks between this loop and any other then wake their thread only at the end of the poster's
+ * turn, since a thread that wakes for each one costs more than small tasks do. Call it first. */
+void loop_batch_wakes(Loop *loop);
 struct event_base *loop_events(Loop *loop);
 /* Runs the loop on the calling thread until loop_quit, which must come from that thread. */
 void loop_run(Loop *loop);

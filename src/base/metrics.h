@@ -69,7 +69,8 @@
       "Times that this instance could not prove it had seen every purge.") \
     X(REDIS_UP, "redis_up", "gauge", "", \
       "1 while sharing through Redis works. Absent without Redis.") \
-    X(REDIS_COMMANDS, "redis_commands_total", "counter", "", "Commands sent to Redis.") \
+    X(REDIS_COMMANDS, "redis_commands_total", "counter", "", \
+      "Commands sent to Redis. One may carry several leases.") \
     X(REDIS_ERRORS, "redis_errors_total", "counter", "", "Commands that failed or timed out.") \
     X(INSTANCES, "fleet_instances", "gauge", "", "Instances that share this Redis and prefix.") \
     X(LEASES_TAKEN, "leases_taken_total", "counter", "", "Leases that this instance took.") \

@@ -6,10 +6,19 @@
 /* A reader that pins a body this small harms nobody. */
 enum { SMALL_BODY_SIZE = 16 * 1024 };
 
+/* Such a URL will most likely answer so again, and then Redis would have been asked for nothing.
+ * If it has become shareable, each instance that knew it fetches it once. */
+static bool was_private(Marker marker) {
+    return marker.kind == MARKER_NOTHING_CACHED && marker.status == 200 &&
+           (marker.reason == REASON_PRIVATE || marker.reason == REASON_NO_STORE ||
+            marker.reason == REASON_CREDENTIALS || marker.reason == REASON_NO_LIFETIME);
+}
+
 bool peers_ask(const FillOrder *order, Flight *flight, const Entry *purged) {
     Worker *worker = order->worker;
     const Entry *base = order->base;
-    if (!fleet_is_sharing(worker->fleet) || order->marker.kind == MARKER_UNSHARED)
+    if (!fleet_is_sharing(worker->fleet) || order->marker.kind == MARKER_UNSHARED ||
+        (!base && was_private(order->marker)))
         return false;
     /* Redis may be able to vouch for a copy that we cannot. */
     bool is_known = base && !(base->purge_state & (PURGE_STATE_DOUBTED | PURGE_STATE_UNPROVEN));

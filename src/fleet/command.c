@@ -1,16 +1,25 @@
 #include "fleet/command.h"
 
 #include <assert.h>
+#include <endian.h>
 #include <stdlib.h>
 
 /* The most that the protocol puts around one word. */
 enum { FRAME_SIZE_MAX = 16 };
 
+/* A miss spells some twenty numbers, so this does eight digits at once. */
+static uint64_t spell_half(uint64_t half) {
+    uint64_t nibbles = (half | half << 16) & UINT64_C(0x0000ffff0000ffff);
+    nibbles = (nibbles | nibbles << 8) & UINT64_C(0x00ff00ff00ff00ff);
+    nibbles = (nibbles | nibbles << 4) & UINT64_C(0x0f0f0f0f0f0f0f0f);
+    uint64_t ones = UINT64_C(0x0101010101010101);
+    uint64_t letters = (nibbles + 6 * ones) >> 4 & ones;
+    return htobe64(nibbles + '0' * ones + ('a' - '0' - 10) * letters);
+}
+
 void hex_add(Buffer *out, uint64_t number) {
-    char digits[HEX_SIZE];
-    for (size_t i = HEX_SIZE; i--; number >>= 4)
-        digits[i] = "0123456789abcdef"[number & 15];
-    buffer_add(out, (Text){digits, HEX_SIZE});
+    uint64_t digits[] = {spell_half(number >> 32), spell_half(number & UINT32_MAX)};
+    buffer_add(out, (Text){(const char *)digits, HEX_SIZE});
 }
 
 uint64_t hex_value(Text digits) {
@@ -57,24 +66,63 @@ Text command_word(const Command *command, size_t index) {
                       index ? command->ends[index - 1] : 0);
 }
 
-static void add_count(Buffer *out, char kind, size_t count) {
-    buffer_add_char(out, kind);
-    buffer_add_number(out, (int64_t)count);
-    buffer_add(out, TEXT("\r\n"));
+static char *place_line_end(char *at) {
+    *at++ = '\r';
+    *at++ = '\n';
+    return at;
+}
+
+static char *place_count(char *at, char kind, uint32_t count) {
+    *at++ = kind;
+    for (uint32_t rest = count; rest >= 10; rest /= 10)
+        at++;
+    for (char *digit = at; digit == at || count; count /= 10)
+        *digit-- = (char)('0' + count % 10);
+    return place_line_end(at + 1);
+}
+
+static void add_word(Buffer *out, Text word) {
+    if (!buffer_reserve(out, word.size + FRAME_SIZE_MAX))
+        return;
+    char *at = place_count(out->at + out->size, '$', (uint32_t)word.size);
+    text_place(&at, word);
+    out->size = (size_t)(place_line_end(at) - out->at);
+}
+
+void word_list_add(WordList *words, Text word) {
+    add_word(&words->encoded, word);
+    words->count++;
+}
+
+void word_list_add_number(WordList *words, int64_t number) {
+    BUFFER_ON_STACK(digits, 24);
+    buffer_add_number(&digits, number);
+    word_list_add(words, buffer_text(&digits));
+}
+
+void command_free(Command *command) {
+    buffer_free(&command->text);
+    for (size_t i = 0; i < COUNT(command->more); i++)
+        buffer_free(&command->more[i].encoded);
 }
 
 /* hiredis would do this too, but with a printf for each word and into a copy of its own. */
 bool command_encode(const Command *command, Buffer *out) {
-    if (command->text.failed ||
-        !buffer_reserve(out, command->text.size + ((size_t)command->count + 1) * FRAME_SIZE_MAX))
-        return false;
-    add_count(out, '*', command->count);
-    for (size_t i = 0; i < command->count; i++) {
-        Text word = command_word(command, i);
-        add_count(out, '$', word.size);
-        buffer_add(out, word);
-        buffer_add(out, TEXT("\r\n"));
+    size_t size = command->text.size + ((size_t)command->count + 1) * FRAME_SIZE_MAX;
+    size_t count = command->count;
+    bool has_failed = command->text.failed;
+    for (size_t i = 0; i < COUNT(command->more); i++) {
+        size += command->more[i].encoded.size;
+        count += command->more[i].count;
+        has_failed |= command->more[i].encoded.failed;
     }
+    if (has_failed || !buffer_reserve(out, size))
+        return false;
+    out->size = (size_t)(place_count(out->at + out->size, '*', (uint32_t)count) - out->at);
+    for (size_t i = 0; i < command->count; i++)
+        add_word(out, command_word(command, i));
+    for (size_t i = 0; i < COUNT(command->more); i++)
+        buffer_add(out, buffer_text(&command->more[i].encoded));
     return true;
 }
 

@@ -7,11 +7,24 @@
 
 enum { WORDS_MAX = 32 };
 
+/* Any number of words, already in Redis's protocol. It starts zeroed. */
+typedef struct {
+    Buffer encoded;
+    size_t count;
+} WordList;
+
+void word_list_add(WordList *words, Text word);
+void word_list_add_number(WordList *words, int64_t number);
+
 /* Gathers a command's words, whose text it keeps. It starts zeroed. */
 typedef struct {
     Buffer text;
     uint32_t ends[WORDS_MAX], count;
+    size_t key_count; /* of a call in a batch, whose first words are its keys */
+    WordList more[2]; /* these follow */
 } Command;
+
+void command_free(Command *command);
 
 void command_add(Command *command, Text word);
 void command_add_number(Command *command, int64_t number);

@@ -187,6 +187,7 @@ Fleet *fleet_start(const RedisConfig *config, Cache *cache, Text name, Buffer *e
         return NULL;
     }
     Loop *loop = fleet->redis.loop;
+    loop_batch_wakes(loop);
     pthread_mutex_init(&fleet->instances_lock, NULL);
     sem_init(&fleet->started, 0, 0);
     timer_init(&fleet->start_timer, loop, on_start_timeout, fleet);

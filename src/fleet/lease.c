@@ -2,12 +2,13 @@
  * call of the script out at a time. */
 #include "fleet/leases.h"
 
+#include "base/machine.h"
 #include "base/metrics.h"
+#include "fleet/batch.h"
 #include "fleet/channels.h"
 #include "fleet/lease_script.h"
 #include "fleet/mailbox.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 typedef enum {
@@ -28,6 +29,8 @@ struct Leases {
     Bodies *bodies;
     Channels channels;
     Inbox inbox;
+    Batches batches;
+    Command command; /* the one being written; its memory is used again */
 };
 
 struct Lease {
@@ -43,7 +46,7 @@ struct Lease {
     Leases *leases;
     Claim claim;
     Timer timer;
-    RedisCall call;
+    BatchCall call;
     void (*on_reply)(Lease *lease, const redisReply *reply);
     Time sent_at;
     Listener listener;
@@ -55,20 +58,26 @@ struct Lease {
 
 static void move(Lease *lease, LeaseState to) {
     static const unsigned legal[] = {
-        [LEASE_LOOKING] = 1 << LEASE_WAITING | 1 << LEASE_HELD,
-        [LEASE_WAITING] = 1 << LEASE_LOOKING,
-        [LEASE_HELD] = 1 << LEASE_SETTLING | 1 << LEASE_LOST,
-        [LEASE_SETTLING] = 1 << LEASE_LOST,
+        [LEASE_LOOKING] = STATE(LEASE_WAITING) | STATE(LEASE_HELD),
+        [LEASE_WAITING] = STATE(LEASE_LOOKING),
+        [LEASE_HELD] = STATE(LEASE_SETTLING) | STATE(LEASE_LOST),
+        [LEASE_SETTLING] = STATE(LEASE_LOST),
         [LEASE_LOST] = 0,
     };
-    assert(legal[lease->state] & 1U << to);
-    lease->state = to;
+    MACHINE_MOVE(lease->state, to, legal);
 }
 
-static void call(Lease *lease, Command *command, void (*on_reply)(Lease *, const redisReply *)) {
+static Command *new_command(const Lease *lease) {
+    Command *command = &lease->leases->command;
+    buffer_clear(&command->text);
+    command->count = 0;
+    return command;
+}
+
+static void call(Lease *lease, void (*on_reply)(Lease *, const redisReply *)) {
     lease->on_reply = on_reply;
     lease->sent_at = clock_now();
-    redis_send(&lease->call, command);
+    batch_send(&lease->leases->batches, &lease->call, &lease->leases->command);
 }
 
 static void lease_free(Lease *lease) {
@@ -89,7 +98,7 @@ static void finish(Lease *lease, AnswerKind kind) {
 }
 
 static void order_check(void *lease) {
-    mailbox_remind(&((Lease *)lease)->mailbox, ORDER_CHECK);
+    mailbox_order(&((Lease *)lease)->mailbox, ORDER_CHECK);
 }
 
 /* Holding */
@@ -118,19 +127,17 @@ static void on_renewed(Lease *lease, const redisReply *reply) {
 }
 
 static void renew(Lease *lease) {
-    Command command = {0};
-    claim_renew(&lease->claim, &command);
-    call(lease, &command, on_renewed);
+    claim_renew(&lease->claim, new_command(lease));
+    call(lease, on_renewed);
 }
 
 static void move_to_entry(Lease *lease) {
     Entry *entry = atomic_exchange(&lease->move_to, NULL);
     Key old_key = lease->claim.order.key;
     if (entry && (lease->state == LEASE_HELD || lease->state == LEASE_LOST)) {
-        Command command = {0};
         lease->claim.order.key = entry->node.key;
-        claim_move(&lease->claim, &command, entry, old_key, lease->state == LEASE_LOST);
-        call(lease, &command, on_renewed);
+        claim_move(&lease->claim, new_command(lease), entry, old_key, lease->state == LEASE_LOST);
+        call(lease, on_renewed);
     }
     entry_release(entry);
 }
@@ -149,7 +156,7 @@ static void answer(Lease *lease, Answer given) {
 
 static void pass_over_bad_entry(Lease *lease) {
     if (++lease->bad_entries < BAD_ENTRIES_MAX)
-        mailbox_remind(&lease->mailbox, ORDER_LOOK);
+        mailbox_order(&lease->mailbox, ORDER_LOOK);
     else
         answer(lease, (Answer){.kind = ANSWER_ALONE});
 }
@@ -217,11 +224,10 @@ static void on_looked(Lease *lease, const redisReply *reply) {
 }
 
 static void look(Lease *lease) {
-    Command command = {0};
     if (lease->state != LEASE_LOOKING)
         move(lease, LEASE_LOOKING);
-    claim_look(&lease->claim, &command, *lease->leases->position);
-    call(lease, &command, on_looked);
+    claim_look(&lease->claim, new_command(lease), *lease->leases->position);
+    call(lease, on_looked);
 }
 
 /* Settling */
@@ -248,13 +254,12 @@ static void commit(Lease *lease, Settlement settlement) {
         settlement.entry = NULL;
         upload = NULL;
     }
-    Command command = {0};
-    claim_settle(&lease->claim, &command, &settlement, upload);
-    call(lease, &command, on_settled);
+    claim_settle(&lease->claim, new_command(lease), &settlement, upload);
+    call(lease, on_settled);
 }
 
 static void on_uploaded(void *lease) {
-    mailbox_remind(&((Lease *)lease)->mailbox, ORDER_COMMIT);
+    mailbox_order(&((Lease *)lease)->mailbox, ORDER_COMMIT);
 }
 
 static void on_upload_started(Lease *lease, const redisReply *reply) {
@@ -278,9 +283,8 @@ static void deliver(Lease *lease) {
         commit(lease, lease->settlement);
         return;
     }
-    Command command = {0};
-    claim_start_upload(&lease->claim, &command);
-    call(lease, &command, on_upload_started);
+    claim_start_upload(&lease->claim, new_command(lease));
+    call(lease, on_upload_started);
 }
 
 /* False if it has finished the lease. */
@@ -315,7 +319,7 @@ static bool obey(Lease *lease, Order order) {
 
 static void proceed(void *owner) {
     Lease *lease = owner;
-    while (!lease->call.is_busy && obey(lease, mailbox_take_order(&lease->mailbox)))
+    while (!batch_call_is_busy(&lease->call) && obey(lease, mailbox_take_order(&lease->mailbox)))
         continue;
 }
 
@@ -330,8 +334,8 @@ static void on_reply(void *owner, const redisReply *reply) {
 /* Timers may be made only on their loop's thread. */
 static void on_orders(void *owner) {
     Lease *lease = owner;
-    if (!lease->call.redis) {
-        redis_call_init(&lease->call, lease->leases->redis, on_reply, lease);
+    if (!lease->call.owner) {
+        lease->call = (BatchCall){.on_reply = on_reply, .owner = lease};
         timer_init(&lease->timer, lease->leases->redis->loop, order_check, lease);
     }
     proceed(lease);
@@ -351,6 +355,7 @@ Leases *leases_new(Redis *redis, Store *store, const Position *position) {
     leases->store = store;
     leases->position = position;
     leases->bodies = bodies;
+    batches_init(&leases->batches, redis);
     inbox_init(&leases->inbox, redis->loop, on_orders);
     return leases;
 }

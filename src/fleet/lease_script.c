@@ -80,7 +80,7 @@ static void add_key_word(Command *command, const Claim *claim, const char *kind,
 
 static void add_keys(Command *command, const Claim *claim, size_t count) {
     const LeaseOrder *order = &claim->order;
-    command_start_script(command, SCRIPT_LEASE, count);
+    command->key_count = count;
     add_key_word(command, claim, "entry", order->key);
     add_key_word(command, claim, "lease", order->key);
     add_key_word(command, claim, order->is_personal ? "personal-note" : "note", order->key);
@@ -97,7 +97,6 @@ static void add_keys(Command *command, const Claim *claim, size_t count) {
 static void add_action(Command *command, const Claim *claim, const char *action) {
     command_add(command, text_of(action));
     command_add_hex(command, claim->token);
-    command_add_number(command, claim->redis->config->lease / MILLISECOND);
     command_add(command, echo_text(&claim->entry_id));
 }
 
@@ -298,7 +297,7 @@ Finding claim_read_look(Claim *claim, const redisReply *reply) {
 }
 
 bool claim_read_loss(Claim *claim, const redisReply *reply) {
-    if (reply_item(reply, 3))
-        claim->entry_id = echo_of(reply_text(reply_item(reply, 3)));
-    return text_equal(reply_text(reply_item(reply, 0)), TEXT("lost"));
+    if (reply_item(reply, 1))
+        claim->entry_id = echo_of(reply_text(reply_item(reply, 1)));
+    return text_equal(reply_text(reply), TEXT("lost"));
 }

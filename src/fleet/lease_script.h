@@ -29,7 +29,7 @@ Claim claim_of(const Redis *redis, const LeaseOrder *order);
 void claim_add_key(Buffer *out, const Claim *claim, const char *kind);
 void claim_add_upload_key(Buffer *out, const Claim *claim);
 
-/* Each of these fills a zeroed command. */
+/* Each of these fills an empty command, for batch_send. */
 void claim_look(Claim *claim, Command *command, Position position);
 void claim_renew(const Claim *claim, Command *command);
 /* The claim must have the entry's key already. */

@@ -29,21 +29,6 @@ void inbox_init(Inbox *inbox, Loop *loop, Action on_orders) {
     inbox->on_orders = on_orders;
 }
 
-static void ring(void *inbox) {
-    task_post(&((Inbox *)inbox)->task);
-}
-
-/* `loop` is the caller's own, if it has one. */
-static void ring_after_turn(Inbox *inbox, Loop *loop) {
-    static _Thread_local Task bell;
-    if (loop && !bell.loop)
-        task_init(&bell, loop, ring, inbox);
-    if (loop && loop == bell.loop && inbox == bell.owner)
-        task_post(&bell);
-    else
-        ring(inbox);
-}
-
 void mailbox_init(Mailbox *mailbox, Inbox *inbox, void *owner, Task *wake) {
     *mailbox = (Mailbox){.inbox = inbox, .owner = owner, .wake = wake};
 }
@@ -53,11 +38,12 @@ void mailbox_free(Mailbox *mailbox) {
 }
 
 /* True if nobody is going to use the mailbox again. If false, the other side may have freed it. */
-static bool add_order(Mailbox *mailbox, Order order, Loop *loop) {
+static bool add_order(Mailbox *mailbox, Order order) {
     Inbox *inbox = mailbox->inbox;
     pthread_mutex_lock(&inbox->lock);
     bool is_open = mailbox->owner != NULL;
     mailbox->orders |= order;
+    bool is_first = is_open && list_is_empty(&inbox->mailboxes);
     if (is_open && !list_is_linked(&mailbox->link))
         list_append(&inbox->mailboxes, &mailbox->link);
     if (order == ORDER_RELEASE) {
@@ -65,21 +51,13 @@ static bool add_order(Mailbox *mailbox, Order order, Loop *loop) {
         mailbox->is_released = true;
     }
     pthread_mutex_unlock(&inbox->lock);
-    if (is_open)
-        ring_after_turn(inbox, loop);
+    if (is_first)
+        task_post(&inbox->task);
     return !is_open;
 }
 
-static Loop *flight_loop(const Mailbox *mailbox) {
-    return mailbox->wake ? mailbox->wake->loop : NULL;
-}
-
 void mailbox_order(Mailbox *mailbox, Order order) {
-    add_order(mailbox, order, flight_loop(mailbox));
-}
-
-void mailbox_remind(Mailbox *mailbox, Order order) {
-    add_order(mailbox, order, NULL);
+    add_order(mailbox, order);
 }
 
 Answer mailbox_take_answer(Mailbox *mailbox) {
@@ -91,7 +69,7 @@ Answer mailbox_take_answer(Mailbox *mailbox) {
 }
 
 bool mailbox_release(Mailbox *mailbox) {
-    return add_order(mailbox, ORDER_RELEASE, flight_loop(mailbox));
+    return add_order(mailbox, ORDER_RELEASE);
 }
 
 Order mailbox_take_order(Mailbox *mailbox) {

@@ -17,8 +17,7 @@ typedef enum {
     ORDER_CHECK = 32, /* the fleet's own: it is time to look again, or to renew */
 } Order;
 
-/* The mailboxes that hold orders. A worker wakes the fleet's thread once for each turn of its loop,
- * since waking a thread costs more than all the rest of a lease. */
+/* The mailboxes that hold orders. */
 typedef struct {
     pthread_mutex_t lock; /* guards its mailboxes too */
     List mailboxes;
@@ -40,14 +39,14 @@ void inbox_init(Inbox *inbox, Loop *loop, Action on_orders);
 void mailbox_init(Mailbox *mailbox, Inbox *inbox, void *owner, Task *wake);
 void mailbox_free(Mailbox *mailbox);
 
-/* The flight's side, on the loop of `wake`. What was written before an order is seen by whoever
- * takes it. Releasing is true if the fleet's side has let go already. */
+/* For both sides. What was written before an order is seen by whoever takes it. */
 void mailbox_order(Mailbox *mailbox, Order order);
+
+/* The flight's side. Releasing is true if the fleet's side has let go already. */
 Answer mailbox_take_answer(Mailbox *mailbox);
 bool mailbox_release(Mailbox *mailbox);
 
 /* The fleet's side. Closing gives the last answer, and is true if the flight's side has let go. */
-void mailbox_remind(Mailbox *mailbox, Order order);
 Order mailbox_take_order(Mailbox *mailbox);
 void mailbox_answer(Mailbox *mailbox, Answer answer);
 bool mailbox_close(Mailbox *mailbox, AnswerKind kind);

@@ -9,7 +9,7 @@ enum { REDIRECTIONS_MAX = 5 };
 static const Time retry_pause = 10 * MILLISECOND;
 
 void command_start_script(Command *command, Script script, size_t keys) {
-    buffer_reserve(&command->text, 1024);
+    buffer_reserve(&command->text, 512);
     command_add(command, TEXT("EVALSHA"));
     command_add(command, script_hash(script));
     command_add_number(command, (int64_t)keys);
@@ -41,7 +41,7 @@ void command_add_announcement(Command *command, const Redis *redis, Text key) {
 static void conclude(RedisCall *call, const redisReply *reply) {
     call->is_busy = false;
     call->redis->busy_calls--;
-    buffer_free(&call->command.text);
+    command_free(&call->command);
     if (!reply)
         metric_add(METRIC_REDIS_ERRORS, 1);
     call->on_reply(call->owner, reply);
@@ -131,12 +131,20 @@ void redis_call_init(RedisCall *call, Redis *redis, OnReply on_reply, void *owne
     timer_init(&call->timer, redis->loop, on_timer, call);
 }
 
-static void start(RedisCall *call, Command *command, LinkRole role) {
-    Redis *redis = call->redis;
+unsigned redis_slot_of(const Redis *redis, Text key) {
+    return is_sharded(redis) ? topology_slot_of(key) : 0;
+}
+
+static unsigned slot_of(const RedisCall *call, const Command *command) {
     size_t first_key = text_equal(command_word(command, 0), TEXT("EVALSHA")) ? 3 : 1;
-    call->slot = is_sharded(redis) ? topology_slot_of(command_word(command, first_key)) : 0;
+    return redis_slot_of(call->redis, command_word(command, first_key));
+}
+
+static void start(RedisCall *call, Command *command, LinkRole role, unsigned slot) {
+    Redis *redis = call->redis;
+    call->slot = slot;
     call->command = *command;
-    command->text = (Buffer){0};
+    *command = (Command){0};
     call->deadline = clock_now() + redis->config->timeout;
     call->tries = 0;
     call->is_busy = true;
@@ -146,11 +154,15 @@ static void start(RedisCall *call, Command *command, LinkRole role) {
 }
 
 void redis_send(RedisCall *call, Command *command) {
-    start(call, command, LINK_COMMANDS);
+    start(call, command, LINK_COMMANDS, slot_of(call, command));
+}
+
+void redis_send_to_slot(RedisCall *call, Command *command, unsigned slot) {
+    start(call, command, LINK_COMMANDS, slot);
 }
 
 void redis_send_piece(RedisCall *call, Command *command) {
-    start(call, command, LINK_BODIES);
+    start(call, command, LINK_BODIES, slot_of(call, command));
 }
 
 void redis_subscribe(RedisCall *call, Text key) {
@@ -158,11 +170,11 @@ void redis_subscribe(RedisCall *call, Text key) {
     command_add(&command, is_sharded(call->redis) ? TEXT("SSUBSCRIBE") : TEXT("SUBSCRIBE"));
     add_channel(&command.text, call->redis, key);
     command_end_word(&command);
-    start(call, &command, LINK_MESSAGES);
+    start(call, &command, LINK_MESSAGES, slot_of(call, &command));
 }
 
 void redis_unsubscribe(Redis *redis, Text key) {
-    Node *node = topology_node_for(redis->topology, is_sharded(redis) ? topology_slot_of(key) : 0);
+    Node *node = topology_node_for(redis->topology, redis_slot_of(redis, key));
     BUFFER_ON_STACK(channel, 256);
     add_channel(&channel, redis, key);
     Text name = buffer_text(&channel);

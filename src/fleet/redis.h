@@ -38,7 +38,10 @@ void command_add_announcement(Command *command, const Redis *redis, Text key);
 
 /* It goes to the server of its first key. The call takes the command over, and frees it. */
 void redis_send(RedisCall *call, Command *command);
-/* The same, on the link for bodies. It must not be a script. */
+/* The same, for a command whose keys are among its `more` words. */
+void redis_send_to_slot(RedisCall *call, Command *command, unsigned slot);
+unsigned redis_slot_of(const Redis *redis, Text key);
+/* As redis_send, on the link for bodies. It must not be a script. */
 void redis_send_piece(RedisCall *call, Command *command);
 void redis_subscribe(RedisCall *call, Text key);
 void redis_unsubscribe(Redis *redis, Text key);

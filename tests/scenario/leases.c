@@ -146,7 +146,7 @@ TEST_EACH(a_holder_that_a_purge_overtook_still_tells_what_the_key_varies_on, 2) 
     AWAIT(!learns_of_loss || lease_is_lost(holder));
     Entry *variant = entry_new((Text[PART_COUNT]){[PART_VARY] = TEXT("x-who")});
     variant->node.key = (Key){3, 4};
-    variant->born = variant->expires = clock_now();
+    variant->expires = variant->born = clock_now();
     lease_move(holder, variant);
     Answer answer = expect(waiter, ANSWER_ENTRY);
     ck_assert(answer.entry->flags & ENTRY_IS_VARY_INDEX);
@@ -156,4 +156,52 @@ TEST_EACH(a_holder_that_a_purge_overtook_still_tells_what_the_key_varies_on, 2) 
     entry_release(variant);
     lease_release(holder);
     stop(waiter);
+}
+
+enum { MANY = 100 };
+
+static Lease *many[MANY];
+
+static Lease *ask_for(uint64_t number) {
+    Key its_key = {number, number};
+    LeaseOrder order = {.key = its_key, .primary_key = its_key, .url = TEXT("/a")};
+    return lease_start(fleet, &order, NULL);
+}
+
+/* Orders from one turn of a loop reach the fleet's thread together. */
+static void in_one_turn(Action action) {
+    static Loop *loop;
+    if (!loop)
+        REQUIRE((loop = loop_new()) && loop_start(loop, "test"), "no loop");
+    loop_call(loop, action, NULL);
+}
+
+static void ask_for_each_key_twice(void *unused) {
+    for (uint64_t i = 0; i < MANY; i++)
+        many[i] = ask_for(i / 2);
+}
+
+TEST(each_call_of_a_batch_gets_its_own_answer) {
+    start(MINUTE);
+    in_one_turn(ask_for_each_key_twice);
+    for (size_t i = 0; i < MANY; i += 2) {
+        expect(many[i], ANSWER_LEASE);
+        AWAIT(lease_has_waited(many[i + 1]));
+    }
+    ck_assert_int_eq(count_of(redis_say(redis, "KEYS *:lease:*"), "lease"), MANY / 2);
+}
+
+static void release_one_and_ask_again(void *unused) {
+    lease_release(many[0]);
+    ask_for_each_key_twice(NULL);
+}
+
+TEST(a_release_early_in_a_batch_does_not_open_a_full_redis_to_the_rest) {
+    start(MINUTE);
+    many[0] = take();
+    redis_say(redis, "CONFIG SET maxmemory 1");
+    in_one_turn(release_one_and_ask_again);
+    for (size_t i = 0; i < MANY; i++)
+        expect(many[i], ANSWER_ALONE);
+    ck_assert_str_eq(redis_say(redis, "KEYS *:lease:*"), "");
 }

@@ -209,3 +209,22 @@ TEST(redis_returns_to_its_baseline_and_needs_few_connections) {
     ck_assert_str_eq(redis_say(redis, "EVAL %s 0", lasting), "");
     ck_assert_str_eq(redis_say(redis, "PUBSUB CHANNELS *lease*"), "");
 }
+
+TEST(a_url_that_stays_private_costs_redis_nothing_after_its_first_answer) {
+    RedisServer *redis = redis_start("");
+    Instance **fleet = fleet_of(2, "[redis]\ntimeout = 10s");
+    origin_answers(.headers = "Cache-Control: private\r\n");
+    get(fleet[0], "/me");
+    AWAIT(*redis_say(redis, "KEYS *:note:*"));
+    AWAIT(!*redis_say(redis, "KEYS *:note:*"));
+    for (int i = 0; i < 5; i++)
+        assert_cache_status(get(fleet[0], "/me"), "private");
+    ck_assert_int_eq(metric(fleet[0], "leases_taken_total"), 1);
+
+    origin_answers(.headers = CACHEABLE);
+    assert_body(get(fleet[0], "/me"), "7:");
+    assert_body(get(fleet[0], "/me"), "7:");
+    purge_everywhere(fleet[0], fleet, "{\"urls\": [\"/me\"]}");
+    herd_finish(herd_gather(fleet, 10, "/me", ""));
+    assert_fetches(8);
+}
