@@ -51,7 +51,8 @@ CacheRequest *cache_request_for_url(const Config *config, Text url, Text host, T
 /* The same, for any method. */
 CacheRequest *cache_request_for_call(const Config *config, Text method, Text url, Text host,
                                      Text block, Text body);
-/* A GET, with its route's warm_header. NULL too if no route would cache it. */
+/* A GET, with its route's warm_header. NULL too if no route would cache it, or only for a
+ * user who has passed auth. */
 CacheRequest *cache_request_to_warm(const Config *config, Text url, Text host);
 /* A keyed copy of the same request, as another config reads it. NULL if that refuses it. */
 CacheRequest *cache_request_under(const Config *config, const CacheRequest *old);

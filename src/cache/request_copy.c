@@ -110,7 +110,7 @@ CacheRequest *cache_request_to_warm(const Config *config, Text url, Text host) {
             block.failed ? NULL : cache_request_for_url(config, url, host, buffer_text(&block));
         buffer_free(&block);
     }
-    if (request && !request->bypass && request->route->upstream)
+    if (request && !request->bypass && request->route->upstream && !request->route->auth)
         return request;
     cache_request_release(request);
     return NULL;

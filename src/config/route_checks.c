@@ -84,17 +84,64 @@ static void read_status_ttls(Loader *loader, Route *route) {
     }
 }
 
-/* The origin would answer as to a stranger, and that answer would be stored as the user's. */
-static void check_auth_cookies(Loader *loader, const Route *route) {
+static bool removes_header(const Route *route, Text name) {
+    return words_match_header(&route->remove_request_headers, name) ||
+           words_match_header(&route->set_request_header, name);
+}
+
+/* auth reads only what the origin gets too, so no request of such a route would pass. */
+static void check_credential_is_kept(Loader *loader, const Route *route) {
     const Words *cookies = &route->auth->credential_cookies;
+    const Words *headers = &route->auth->credential_headers;
+    const char *section = route->auth->section.name.at;
     for (size_t i = 0; i < cookies->count; i++) {
-        bool is_dropped = words_match(&route->drop_cookies, cookies->items[i]);
+        Text name = cookies->items[i];
+        bool is_dropped = words_match(&route->drop_cookies, name);
+        bool is_left_out = route->keep_cookies.count && !words_match(&route->keep_cookies, name) &&
+                           !text_ends(name, TEXT("*"));
         point_at(loader, route, is_dropped ? "drop_cookies" : "keep_cookies");
-        if (is_dropped ||
-            (route->keep_cookies.count && !words_match(&route->keep_cookies, cookies->items[i])))
-            loader_error(loader, "this drops the cookie \"%s\", which [auth %s] reads",
-                         cookies->items[i].at, route->auth->section.name.at);
+        if (is_dropped || is_left_out)
+            loader_error(loader, "this drops the cookie \"%s\", which [auth %s] reads", name.at,
+                         section);
     }
+    bool is_any_kept = cookies->count && !removes_header(route, TEXT("cookie"));
+    for (size_t i = 0; i < headers->count; i++)
+        is_any_kept |= !removes_header(route, headers->items[i]);
+    point_at(loader, route,
+             route->remove_request_headers.count ? "remove_request_headers" : "set_request_header");
+    if (!is_any_kept)
+        loader_error(loader,
+                     "this takes away the credential that [auth %s] reads; if the origin needs "
+                     "none from the client, set \"auth = off\"",
+                     section);
+}
+
+static void check_auth(Loader *loader, const Route *route) {
+    point_at(loader, route, "share_by");
+    for (size_t i = 0; i < route->share_by.count; i++)
+        if (text_ends(route->share_by.items[i], TEXT("*")))
+            loader_error(loader, "share_by takes whole names of claims, or \"all\", and no \"*\"");
+    point_at(loader, route, "keep_warm");
+    if (route->keep_warm.count)
+        loader_error(loader, "keep_warm has no use with auth, since only a user's request can "
+                             "fill the entries that users get");
+    if (!route->bypass)
+        check_credential_is_kept(loader, route);
+}
+
+/* An inherited list is there for the other routes. */
+static void check_takes_writes(Loader *loader, const Route *route) {
+    const Words *methods = &route->accepted_methods;
+    bool takes_writes = !methods->count;
+    for (size_t i = 0; i < methods->count; i++)
+        takes_writes |= !text_like_any(methods->items[i], "GET HEAD OPTIONS QUERY");
+    point_at(loader, route, "on_write_purge");
+    if (!takes_writes && route->on_write_purge.count &&
+        route->on_write_purge.items != loader->config->defaults->on_write_purge.items)
+        loader_error(loader,
+                     "on_write_purge has no use on [route %s], which no write matches; put it on "
+                     "a route for the write's method",
+                     route->section.name.at);
 }
 
 void route_check(Loader *loader, Route *route) {
@@ -120,6 +167,7 @@ void route_check(Loader *loader, Route *route) {
     read_status_ttls(loader, route);
     check_templates(loader, route, "tags", &route->tags);
     check_templates(loader, route, "on_write_purge", &route->on_write_purge);
+    check_takes_writes(loader, route);
     if (route->auth)
-        check_auth_cookies(loader, route);
+        check_auth(loader, route);
 }

@@ -270,9 +270,10 @@ static bool answer_checks(Exchange *exchange, Reply *reply) {
 
 static Instance *start_checking(int port) {
     origin_answers(.script = answer_checks);
-    return instance_start(format("auth = old\nshare_by = X-Tenant\nttl = 10m\n[auth old]\n"
-                                 "timeout = 1m\ncheck_url = http://127.0.0.1:%d/whoami",
-                                 port));
+    return instance_start(
+        format("auth = old\nshare_by = X-Tenant\nttl = 10m\nkeep_cookies = session\n"
+               "[auth old]\ntimeout = 1m\ncheck_url = http://127.0.0.1:%d/whoami",
+               port));
 }
 
 TEST(sessions_share_by_the_checks_headers_and_a_herd_makes_one_check) {
@@ -283,7 +284,7 @@ TEST(sessions_share_by_the_checks_headers_and_a_herd_makes_one_check) {
     Message *answers = herd_finish(herd);
     for (int i = 0; i < 20; i++)
         assert_from_fetch(answers[i], 2);
-    assert_from_fetch(get_with(corral, "/", "Cookie: session=a-bob\r\n"), 2);
+    assert_from_fetch(get_with(corral, "/", "Cookie: _ga=1; session=a-bob\r\n"), 2);
     assert_from_fetch(get_with(corral, "/", "Cookie: session=b-eve\r\n"), 5);
     Message refused = get_with(corral, "/", "Cookie: session=gone\r\n");
     assert_status(refused, 401);

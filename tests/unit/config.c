@@ -25,6 +25,15 @@ TEST(the_way_a_file_is_saved_or_typed_changes_nothing) {
         ck_assert_str_eq(printed_or_errors(spellings[i]), clean);
 }
 
+#define WITH_AUTH "auth = a\n[auth a]\nsecret = s\n"
+
+TEST(settings_that_suit_each_other_are_no_mistake) {
+    config_with("[defaults]\non_write_purge = /b\n[route GET /a]");
+    Config *config = config_with("auth = a\nshare_by = all\nkeep_cookies = session\n[auth a]\n"
+                                 "check_url = http://c/");
+    ck_assert_ptr_null(cache_request_to_warm(config, TEXT("/"), TEXT("")));
+}
+
 TEST(each_mistake_is_named_with_its_line) {
     static const char *const mistakes[][2] = {
         {"[route /]\nttl = 10", "x.conf:4: ttl: expected a duration with a unit"},
@@ -45,6 +54,13 @@ TEST(each_mistake_is_named_with_its_line) {
         {"[route /]\nauth = shap\n[auth shop]\nsecret = s",
          "x.conf:4: there is no [auth shap]; did"},
         {"[route /]\nauth = shop\n[auth shop]\nsecret = s", "x.conf:4: auth needs share_by"},
+        {"[route /]\nshare_by = *\n" WITH_AUTH, "x.conf:4: share_by takes whole names"},
+        {"[route /]\nkeep_warm = /\nshare_by = all\n" WITH_AUTH, "x.conf:4: keep_warm has no use"},
+        {"[route /]\nset_request_header = Authorization: key\nshare_by = all\n" WITH_AUTH,
+         "x.conf:4: this takes away the credential"},
+        {"[route /]\nkeep_cookies = a\nshare_by = all\n" WITH_AUTH "credential_cookies = b",
+         "x.conf:4: this drops the cookie \"b\""},
+        {"[route GET /a]\non_write_purge = /b", "x.conf:4: on_write_purge has no use"},
         {"[route /]\nshare_by = sub", "x.conf:4: share_by has no use without auth"},
         {"[route /a/{id}]\n[route /a/{name}/]",
          "x.conf:4: [route /a/{name}/] ties with [route /a/{id}] on line 3"},
