@@ -210,7 +210,8 @@ typedef struct {
 static void sign_off(void *owner) {
     Stop *stop = owner;
     Fleet *fleet = stop->fleet;
-    if (!fleet->redis.busy_calls && fleet->state == FLEET_RUNNING && !fleet->posted_orders) {
+    if (!fleet->redis.busy_calls && fleet->state == FLEET_RUNNING && !fleet->posted_orders &&
+        !publisher_is_gathering(fleet->publisher)) {
         move_to(fleet, FLEET_LEAVING);
         quotas_give_back(fleet->quotas);
         follower_leave(fleet->follower, fleet->open_writes || fleet_has_backlog(fleet));
@@ -259,7 +260,7 @@ static void submit(void *owner) {
     Fleet *fleet = order->fleet;
     fleet->is_publishing = true;
     fleet->posted_orders--;
-    publisher_send(fleet->publisher, order->list, &order->is_logged, &order->done);
+    publisher_send(fleet->publisher, order);
 }
 
 void fleet_purge(Fleet *fleet, PurgeOrder *order) {

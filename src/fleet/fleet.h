@@ -39,6 +39,7 @@ typedef struct {
     Task done;      /* runs once the purge has been applied here */
     bool is_logged; /* the result: Redis has it too. If not, it gets it when it returns. */
     Task submit;
+    List link;
     Fleet *fleet;
 } PurgeOrder;
 

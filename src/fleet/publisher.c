@@ -31,6 +31,10 @@ struct Publisher {
     Queue backlog;
     Queue stranded;         /* URL purges that the log has, but whose entries' shard was down */
     size_t orders, retries; /* jobs under way */
+    /* This turn's orders that name only URLs. They go as one, and share a record of the log. */
+    List gathered;
+    Buffer gathered_list;
+    Task end_turn;
 };
 
 typedef enum { JOB_ORDER, JOB_REPLAY, JOB_RESCUE, JOB_LOG_RESCUED } JobKind;
@@ -44,8 +48,7 @@ typedef struct {
 typedef struct Job {
     Publisher *publisher;
     JobKind kind;
-    bool *result; /* with `done`, of a JOB_ORDER; the others have been applied already */
-    Task *done;
+    List orders; /* of a JOB_ORDER; the others have been applied already */
     Buffer list, deleted, undeleted;
     size_t awaited;
     bool is_logged;
@@ -101,6 +104,14 @@ static void keep_unfinished(const Job *job) {
     publisher->on_backlog(publisher->owner, has_failed ? refusal : NULL);
 }
 
+static void answer(List *orders, bool is_logged) {
+    for (List *link; (link = list_take(orders));) {
+        PurgeOrder *order = OWNER_OF(link, PurgeOrder, link);
+        order->is_logged = is_logged;
+        task_post(&order->done);
+    }
+}
+
 static void finish(Job *job) {
     Publisher *publisher = job->publisher;
     --*(job->kind == JOB_ORDER ? &publisher->orders : &publisher->retries);
@@ -109,12 +120,10 @@ static void finish(Job *job) {
     if (job->kind == JOB_RESCUE)
         publisher->stranded.sent = TEXT("");
     keep_unfinished(job);
-    if (job->kind == JOB_ORDER) {
-        *job->result = job->is_logged;
-        task_post(job->done);
-    } else if (job->is_logged) {
+    if (job->kind == JOB_ORDER)
+        answer(&job->orders, job->is_logged);
+    else if (job->is_logged)
         publisher_replay(publisher);
-    }
     buffer_free(&job->list);
     buffer_free(&job->deleted);
     buffer_free(&job->undeleted);
@@ -222,17 +231,50 @@ void publisher_replay(Publisher *publisher) {
     send_batch(publisher, JOB_RESCUE, &publisher->stranded);
 }
 
-void publisher_send(Publisher *publisher, Text list, bool *is_logged, Task *done) {
+static void send_orders(Publisher *publisher, List *orders, Text list) {
     Job *job =
         follower_is_current(publisher->follower) ? send_list(publisher, JOB_ORDER, list) : NULL;
     if (job) {
-        job->result = is_logged;
-        job->done = done;
+        list_init(&job->orders);
+        list_move_all(&job->orders, orders);
         return;
     }
     apply_unlogged(publisher, list, "a purge could not be sent");
-    *is_logged = false;
-    task_post(done);
+    answer(orders, false);
+}
+
+static void send_gathered(void *owner) {
+    Publisher *publisher = owner;
+    List orders;
+    list_init(&orders);
+    list_move_all(&orders, &publisher->gathered);
+    if (!list_is_empty(&orders))
+        send_orders(publisher, &orders, buffer_text(&publisher->gathered_list));
+    buffer_clear(&publisher->gathered_list);
+}
+
+/* A record with a tag or prefix is kept much longer, and so would be any URLs beside it. */
+static bool can_be_gathered(Text list) {
+    bool can = list.size <= RECORD_SIZE;
+    for (Purge purge; can && purge_next(&list, &purge);)
+        can = purge.kind == PURGE_URL;
+    return can;
+}
+
+void publisher_send(Publisher *publisher, PurgeOrder *order) {
+    Buffer *gathered = &publisher->gathered_list;
+    if (!can_be_gathered(order->list) || !buffer_reserve(gathered, order->list.size)) {
+        List alone;
+        list_init(&alone);
+        list_append(&alone, &order->link);
+        send_orders(publisher, &alone, order->list);
+        return;
+    }
+    if (gathered->size + order->list.size > RECORD_SIZE)
+        send_gathered(publisher);
+    buffer_add(gathered, order->list);
+    list_append(&publisher->gathered, &order->link);
+    task_post(&publisher->end_turn);
 }
 
 /* Each purge is written anew, so that a damaged file cannot put half of one in the log. */
@@ -256,6 +298,8 @@ Publisher *publisher_new(const Log *log, Cache *cache, Follower *follower, OnBac
     if (!publisher)
         return NULL;
     *publisher = (Publisher){log, cache, follower, on_backlog, .owner = owner};
+    list_init(&publisher->gathered);
+    task_init(&publisher->end_turn, log->redis->loop, send_gathered, publisher);
     Journal *journal = cache->journal;
     if (journal)
         take_over_unsent(publisher, journal);
@@ -286,6 +330,11 @@ bool publisher_keeps_any(const Publisher *publisher) {
     return publisher->retries || publisher_is_ahead(publisher) || publisher->stranded.waiting.size;
 }
 
+bool publisher_is_gathering(const Publisher *publisher) {
+    return !list_is_empty(&publisher->gathered);
+}
+
 bool publisher_is_done(const Publisher *publisher) {
-    return !publisher->orders && !publisher_keeps_any(publisher);
+    return !publisher->orders && !publisher_is_gathering(publisher) &&
+           !publisher_keeps_any(publisher);
 }

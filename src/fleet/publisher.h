@@ -2,6 +2,7 @@
  * and beside the snapshot if there is one. For this folder, on the fleet's thread. */
 #pragma once
 
+#include "fleet/fleet.h"
 #include "fleet/follower.h"
 
 typedef struct Publisher Publisher;
@@ -14,7 +15,7 @@ typedef void (*OnBacklog)(void *owner, const char *cause);
 Publisher *publisher_new(const Log *log, Cache *cache, Follower *follower, OnBacklog on_backlog,
                          void *owner);
 /* Applies the purges here and logs them, and then sets `is_logged` and posts `done`. */
-void publisher_send(Publisher *publisher, Text list, bool *is_logged, Task *done);
+void publisher_send(Publisher *publisher, PurgeOrder *order);
 /* Sends some of what it keeps, if the log can be reached. */
 void publisher_replay(Publisher *publisher);
 
@@ -24,5 +25,7 @@ bool publisher_is_ahead(const Publisher *publisher);
 size_t publisher_count_kept(const Publisher *publisher);
 void publisher_copy_kept(const Publisher *publisher, Buffer *out);
 bool publisher_keeps_any(const Publisher *publisher);
+/* Some orders will go out at the end of this turn. */
+bool publisher_is_gathering(const Publisher *publisher);
 /* Nothing is kept, and nothing is on its way for the first time. */
 bool publisher_is_done(const Publisher *publisher);

@@ -3,6 +3,7 @@
 
 #include "fleet/lease.h"
 #include "harness/redis.h"
+#include "purge/record.h"
 
 static RedisServer *redis;
 static Fleet *fleet;
@@ -161,6 +162,7 @@ TEST_EACH(a_holder_that_a_purge_overtook_still_tells_what_the_key_varies_on, 2) 
 enum { MANY = 100 };
 
 static Lease *many[MANY];
+static Loop *test_loop;
 
 static Lease *ask_for(uint64_t number) {
     Key its_key = {number, number};
@@ -170,10 +172,9 @@ static Lease *ask_for(uint64_t number) {
 
 /* Orders from one turn of a loop reach the fleet's thread together. */
 static void in_one_turn(Action action) {
-    static Loop *loop;
-    if (!loop)
-        REQUIRE((loop = loop_new()) && loop_start(loop, "test"), "no loop");
-    loop_call(loop, action, NULL);
+    test_loop = loop_new();
+    REQUIRE(test_loop && loop_start(test_loop, "test"), "cannot start a loop");
+    loop_call(test_loop, action, NULL);
 }
 
 static void ask_for_each_key_twice(void *unused) {
@@ -204,4 +205,32 @@ TEST(a_release_early_in_a_batch_does_not_open_a_full_redis_to_the_rest) {
     for (size_t i = 0; i < MANY; i++)
         expect(many[i], ANSWER_ALONE);
     ck_assert_str_eq(redis_say(redis, "KEYS *:lease:*"), "");
+}
+
+static PurgeOrder orders[MANY];
+static atomic_int logged_orders;
+
+static void count_logged(void *order) {
+    logged_orders += ((PurgeOrder *)order)->is_logged;
+}
+
+static void purge_many(void *unused) {
+    static Buffer lists[MANY];
+    for (int i = 0; i < MANY; i++) {
+        purge_add(&lists[i], purge_of(i ? PURGE_URL : PURGE_TAG, text_of(format("/%d", i)), 0));
+        orders[i].list = buffer_text(&lists[i]);
+        task_init(&orders[i].done, test_loop, count_logged, &orders[i]);
+        fleet_purge(fleet, &orders[i]);
+    }
+}
+
+TEST(the_writes_of_one_turn_share_records_and_none_is_lost) {
+    start(MINUTE);
+    uint64_t before = ledger_tick(cache->ledger);
+    in_one_turn(purge_many);
+    AWAIT(logged_orders == MANY);
+    for (int i = 1; i < MANY; i++)
+        ck_assert(ledger_state_of_url(cache->ledger, text_of(format("/%d", i)), before));
+    ck_assert_int_lt(strtol(redis_say(redis, "XLEN corral:{log}:purges"), NULL, 10), MANY / 2);
+    ck_assert_str_eq(redis_say(redis, "XLEN corral:{log}:groups"), "1");
 }
