@@ -156,12 +156,12 @@ static FieldSet cors_fields(const CacheRequest *request) {
 
 /* Clients order their headers as they like, so they are sorted by name. Lines of one name stay in
  * order. */
-static void add_keyed_fields(Digest *digest, const CacheRequest *request, bool has_body) {
+static void add_keyed_fields(Digest *digest, const CacheRequest *request, FieldSet of_body) {
     const Route *route = request->route;
     const Fields *fields = &request->http.fields;
     const Field *sorted[FIELDS_MAX];
     size_t count = 0;
-    FieldSet whole = (has_body ? FIELD_BIT(CONTENT_TYPE) : 0) | cors_fields(request);
+    FieldSet whole = of_body | cors_fields(request);
     FieldSet candidates = FIELD_BIT(FORWARDED) | FIELD_BIT(FORWARDING) | whole |
                           (route->key_cookies.count ? FIELD_BIT(COOKIE) : 0);
     if (!route->key_headers.count && !(fields->present & candidates))
@@ -221,7 +221,10 @@ void cache_request_make_key(CacheRequest *request) {
     }
     if (words_match_header(&request->route->key_headers, TEXT("x-forwarded-for")))
         add_peer(&digest, request);
-    add_keyed_fields(&digest, request, has_body);
+    /* GraphQL servers choose their response's type by Accept, and send no Vary. */
+    add_keyed_fields(&digest, request,
+                     (has_body ? FIELD_BIT(CONTENT_TYPE) : 0) |
+                         (is_graphql ? FIELD_BIT(ACCEPT) : 0));
     request->key = digest_finish(&digest);
 }
 

@@ -1,6 +1,7 @@
 #include "fill/peers.h"
 
 #include "fill/commit.h"
+#include "graphql/objects.h"
 #include "policy/peer.h"
 
 /* A reader that pins a body this small harms nobody. */
@@ -50,6 +51,8 @@ static size_t size_of(const Entry *entry) {
 }
 
 static bool store(const FillOrder *order, Entry *entry) {
+    if (order->request->route->graphql_purge == GRAPHQL_PURGE_OBJECTS)
+        objects_learn(entry_part(entry, PART_HIDDEN), clock_now());
     return size_of(entry) <= (size_t)order->request->route->config->cache.max_object &&
            store_can_keep(order->worker->cache->store, size_of(entry)) &&
            commit_entry(order, entry);

@@ -2,6 +2,7 @@
 #include "graphql/canonical.h"
 
 #include "base/buffer.h"
+#include "graphql/json_text.h"
 
 #include <stdlib.h>
 
@@ -13,27 +14,12 @@ typedef struct {
 
 typedef bool (*AddValue)(Digest *digest, Member member);
 
-/* A whole string, or one character. */
-static Text next_piece(Text *rest) {
-    size_t size = 1;
-    if (rest->at[0] == '"') {
-        while (size < rest->size && rest->at[size] != '"')
-            size += rest->at[size] == '\\' ? 2 : 1;
-        size++;
-    }
-    Text piece = text_first(*rest, size);
-    *rest = text_after(*rest, size);
-    return piece;
-}
-
 /* Takes a member, and the comma or brace after it, off an object that has no white space. */
 static Member next_member(Text *rest) {
-    Text name = next_piece(rest);
+    Text name = json_next_piece(rest);
     Text value = *rest = text_after(*rest, 1);
-    for (int depth = 0; rest->size && (depth || !char_is_one_of(rest->at[0], ",}"));) {
-        char first = next_piece(rest).at[0];
-        depth += char_is_one_of(first, "{[") - char_is_one_of(first, "}]");
-    }
+    for (int depth = 0; rest->size && (depth || !char_is_one_of(rest->at[0], ",}"));)
+        depth += json_nesting(json_next_piece(rest));
     value.size -= rest->size;
     *rest = text_after(*rest, 1);
     return (Member){name, value};
@@ -98,7 +84,7 @@ static bool add_part_but_query(Digest *digest, Member member) {
 bool canonical_digest(Text body, bool omits_query, Key *digest) {
     BUFFER_ON_STACK(compact, 2048);
     while (body.size) {
-        Text piece = next_piece(&body);
+        Text piece = json_next_piece(&body);
         if (!char_is_one_of(piece.at[0], " \t\r\n"))
             buffer_add(&compact, piece);
     }

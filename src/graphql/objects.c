@@ -106,15 +106,19 @@ static void add_without_id(Buffer *tags, const char *type) {
     buffer_add_char(tags, ':');
 }
 
+static void note_seen(Text tag, void *now) {
+    Key key = digest_of(tag);
+    if (!memo_get(&first_seen, key, &(Time){0}, sizeof(Time)))
+        memo_put(&first_seen, key, now, sizeof(Time));
+}
+
 static void tag_query(Buffer *tags, const Survey *survey, Time now) {
     bool has_too_many = json_object_size(survey->objects) > OBJECTS_MAX;
     json_t *listed = has_too_many ? NULL : survey->objects;
     const char *tag;
     json_t *value;
     json_object_foreach(listed, tag, value) {
-        Key key = digest_of(text_of(tag));
-        if (!memo_get(&first_seen, key, &(Time){0}, sizeof now))
-            memo_put(&first_seen, key, &now, sizeof now);
+        note_seen(text_of(tag), &now);
         tags_add_escaped(tags, text_of(tag));
     }
     json_object_foreach(survey->types, tag, value) {
@@ -133,6 +137,10 @@ void objects_tag_query(Buffer *tags, Text body, Time now) {
     else
         tag_query(tags, &survey, now);
     survey_free(&survey);
+}
+
+void objects_learn(Text block, Time now) {
+    tags_in_field(FIELD_ROUTE_TAGS, block_get(block, TEXT("corral-tags")), note_seen, &now);
 }
 
 /* An object that was first seen while the mutation ran may be one that it has made. */

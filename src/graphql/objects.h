@@ -1,5 +1,5 @@
 /* The tags by which a mutation purges only the queries that it may have changed. They are written
- * in the form of Corral-Tags. Any thread may call these; the first two may take long.
+ * in the form of Corral-Tags. Any thread may call these; those that take a body may take long.
  *
  *   graphql:Type:id   the response holds this object
  *   graphql:Type      it holds some object of this type
@@ -13,6 +13,8 @@
 
 /* The tags of a query's response. Its objects are remembered as known from `now`. */
 void objects_tag_query(Buffer *tags, Text body, Time now);
+/* Remembers the objects of a response that another instance has tagged, from its hidden fields. */
+void objects_learn(Text block, Time now);
 /* The tags to purge for the response to a mutation that was sent at `began`. False if it does not
  * say what has changed. */
 bool objects_tag_mutation(Buffer *tags, Text body, Time began);

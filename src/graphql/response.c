@@ -1,6 +1,12 @@
 #include "graphql/response.h"
 
+#include "base/buffer.h"
+#include "graphql/json_text.h"
+
 #include <jansson.h>
+
+/* jansson takes up to forty times the size of what it parses. */
+enum { PARSED_SIZE_MAX = 16 * 1024 };
 
 static bool mentions(Text body, Text part) {
     return body.size && memmem(body.at, body.size, part.at, part.size);
@@ -33,17 +39,56 @@ static GraphqlResult result_of(const json_t *root, GraphqlResult without_errors)
                : GRAPHQL_FAILED;
 }
 
+/* The body with each member that is an object emptied, and a 0 for the items of each list. */
+static void add_outline(Buffer *outline, Text body) {
+    char opening = 0;
+    for (int64_t depth = 0; body.size && outline->size <= PARSED_SIZE_MAX;) {
+        Text piece = json_next_piece(&body);
+        int change = json_nesting(piece);
+        depth += change;
+        if (depth < 2 || (depth == 2 && change > 0)) {
+            opening = piece.at[0];
+            if ((unsigned char)opening > ' ')
+                buffer_add(outline, piece);
+        } else if (opening == '[' && (unsigned char)piece.at[0] > ' ') {
+            buffer_add_char(outline, opening = '0');
+        }
+    }
+}
+
+/* Only the outline of a large body. NULL unless it is an object. */
+static json_t *parse(Text body) {
+    Buffer outline = {0};
+    body = text_without_bom(body);
+    if (body.size > PARSED_SIZE_MAX) {
+        add_outline(&outline, body);
+        body = outline.failed ? TEXT("") : buffer_text(&outline);
+    }
+    json_t *root =
+        json_loadb(body.at, body.size,
+                   JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    buffer_free(&outline);
+    if (json_is_object(root))
+        return root;
+    json_decref(root);
+    return NULL;
+}
+
 GraphqlResult graphql_read_response(Text body, bool needs_data) {
     GraphqlResult without_errors =
         needs_data && !mentions(body, TEXT("\"data\"")) ? GRAPHQL_FAILED : GRAPHQL_CLEAN;
     if (!may_name_errors(body))
         return without_errors;
-    body = text_without_bom(body);
-    json_t *root =
-        json_loadb(body.at, body.size,
-                   JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
+    json_t *root = parse(body);
     /* What cannot be read here may be readable to a client. */
-    GraphqlResult result = json_is_object(root) ? result_of(root, without_errors) : GRAPHQL_PARTIAL;
+    GraphqlResult result = root ? result_of(root, without_errors) : GRAPHQL_PARTIAL;
     json_decref(root);
     return result;
+}
+
+bool graphql_has_run(Text body) {
+    json_t *root = parse(body);
+    bool has_data = json_object_get(root, "data") != NULL;
+    json_decref(root);
+    return has_data;
 }

@@ -12,3 +12,5 @@ typedef enum {
 
 /* With `needs_data`, a response that has neither data nor errors has failed too. */
 GraphqlResult graphql_read_response(Text body, bool needs_data);
+/* True if it has a `data` member, even a null one, which says that resolvers were called. */
+bool graphql_has_run(Text body);

@@ -1,5 +1,6 @@
 #include "request/mutation.h"
 
+#include "auth/auth.h"
 #include "cache/invalidation.h"
 #include "encoding/coding.h"
 #include "graphql/objects.h"
@@ -10,27 +11,39 @@
 
 enum { BODY_SIZE_MAX = 16 * 1024 };
 
+typedef enum {
+    READ_FOR_NOTHING,
+    READ_FOR_REFUSAL, /* of a hash that the origin does not know */
+    READ_FOR_OBJECTS,
+    READ_FOR_DATA, /* a resolver can choose a 4xx, after others have committed */
+} Purpose;
+
 struct Mutation {
     const CacheRequest *request;
+    Purpose purpose;
     Coding coding;
-    bool is_persisted, goes_by_objects;
     Buffer body, purges;
 };
 
+static Purpose purpose_of(const CacheRequest *request, int status) {
+    if (status / 100 == 4)
+        return cache_request_may_mutate(request) ? READ_FOR_DATA : READ_FOR_NOTHING;
+    if (status != 200)
+        return READ_FOR_NOTHING;
+    if (invalidation_may_go_by_objects(request) && cache_request_may_mutate(request))
+        return READ_FOR_OBJECTS;
+    return graphql_is_persisted(&request->http) ? READ_FOR_REFUSAL : READ_FOR_NOTHING;
+}
+
 Mutation *mutation_new(const CacheRequest *request, int status, const Fields *fields) {
-    if (status != 200 || !request_is(&request->http, "POST"))
-        return NULL;
-    Mutation wanted = {request, coding_of(fields), graphql_is_persisted(&request->http),
-                       invalidation_may_go_by_objects(request) &&
-                           cache_request_may_mutate(request)};
-    if (!(wanted.is_persisted || wanted.goes_by_objects) || wanted.coding == CODING_OTHER ||
-        media_is_stream(fields))
+    Purpose purpose = purpose_of(request, status);
+    if (!purpose || coding_of(fields) == CODING_OTHER || media_is_stream(fields))
         return NULL;
     Mutation *mutation = malloc(sizeof *mutation);
     if (!mutation)
         return NULL;
-    *mutation = wanted;
-    if (wanted.goes_by_objects)
+    *mutation = (Mutation){request, purpose, coding_of(fields)};
+    if (purpose == READ_FOR_OBJECTS)
         invalidation_add_side_effects(&mutation->purges, request, fields);
     return mutation;
 }
@@ -43,29 +56,44 @@ bool mutation_add(Mutation *mutation, Text data) {
     return !body->failed;
 }
 
-static void purge_objects(Mutation *mutation, Text body, Buffer *purges) {
+static bool purge_objects(Mutation *mutation, Text body, Buffer *purges) {
     BUFFER_ON_STACK(tags, 512);
-    if (objects_tag_mutation(&tags, body, mutation->request->http.began)) {
+    bool names_them = objects_tag_mutation(&tags, body, mutation->request->http.began);
+    if (names_them) {
         buffer_free(purges);
         *purges = mutation->purges;
         mutation->purges = (Buffer){0};
         invalidation_add_tags(purges, buffer_text(&tags));
     }
     buffer_free(&tags);
+    return names_them;
 }
 
-bool mutation_narrow(Mutation *mutation, Buffer *purges) {
+static bool revise(Mutation *mutation, Text body, Buffer *purges) {
+    if (mutation->purpose == READ_FOR_DATA) {
+        bool has_run = graphql_has_run(body);
+        if (has_run)
+            invalidation_add_write(purges, mutation->request, 200, &(Fields){0});
+        return has_run;
+    }
+    GraphqlResult result = graphql_read_response(body, true);
+    if (result == GRAPHQL_NEEDS_TEXT && graphql_is_persisted(&mutation->request->http))
+        buffer_free(purges);
+    return result == GRAPHQL_CLEAN && mutation->purpose == READ_FOR_OBJECTS &&
+           purge_objects(mutation, body, purges);
+}
+
+void mutation_revise(Mutation *mutation, Buffer *purges) {
     Text body = buffer_text(&mutation->body);
     Blob *plain = NULL;
     if (mutation->body.failed)
-        return true;
+        return;
     if (mutation->coding == CODING_GZIP)
         body = blob_slice(plain = coding_decompress(body, BODY_SIZE_MAX)).text;
-    GraphqlResult result = graphql_read_response(body, true);
-    if (result == GRAPHQL_CLEAN && mutation->goes_by_objects)
-        purge_objects(mutation, body, purges);
+    /* It may have been a logout. */
+    if (revise(mutation, body, purges))
+        auth_add_purges(purges, mutation->request);
     blob_release(plain);
-    return result != GRAPHQL_NEEDS_TEXT || !mutation->is_persisted;
 }
 
 void mutation_free(Mutation *mutation) {

@@ -46,8 +46,15 @@ static void on_purged(void *owner) {
     task_post(write->wake);
 }
 
-static void on_timer(void *write) {
-    move(write, WRITE_PURGING_HEAD);
+static bool has_purges(const Write *write) {
+    return write->purges.size || write->purges.failed;
+}
+
+static void on_timer(void *owner) {
+    Write *write = owner;
+    move(write, has_purges(write) ? WRITE_PURGING_HEAD : WRITE_SETTLED);
+    if (write->state == WRITE_SETTLED)
+        task_post(write->wake);
 }
 
 void write_open(Write *write, Worker *worker, const CacheRequest *request, Task *wake) {
@@ -65,17 +72,18 @@ static bool find_purges(Write *write, int status, const Fields *fields) {
     invalidation_add_write(&write->purges, write->request, status, fields);
     if (status / 100 != 4)
         auth_add_purges(&write->purges, write->request);
-    return write->purges.size || write->purges.failed;
+    return has_purges(write);
 }
 
 void write_take_head(Write *write, int status, const Fields *fields) {
     if (write->state != WRITE_OPEN)
         return;
-    if (!find_purges(write, status, fields)) {
-        move(write, WRITE_SETTLED);
-    } else if ((write->mutation = mutation_new(write->request, status, fields))) {
+    bool must_purge = find_purges(write, status, fields);
+    if ((write->mutation = mutation_new(write->request, status, fields))) {
         move(write, WRITE_READING);
         timer_set(&write->timer, reading_time);
+    } else if (!must_purge) {
+        move(write, WRITE_SETTLED);
     } else {
         move(write, WRITE_ANSWERED);
         timer_set(&write->timer, media_is_stream(fields) ? 0 : short_body_time);
@@ -99,12 +107,14 @@ void write_take_end(Write *write, bool was_sent, bool is_whole) {
         move(write, WRITE_SETTLED);
         return;
     }
+    timer_cancel(&write->timer);
+    if (write->state == WRITE_READING && is_whole)
+        mutation_revise(write->mutation, &write->purges);
+    if (!has_purges(write)) {
+        move(write, WRITE_SETTLED);
+        return;
+    }
     if (may_commit_later(write->status, is_whole))
         late_purges_add(write->worker, write->request);
-    timer_cancel(&write->timer);
-    if (write->state == WRITE_READING && is_whole &&
-        !mutation_narrow(write->mutation, &write->purges))
-        move(write, WRITE_SETTLED);
-    else
-        move(write, write->state == WRITE_PURGING_HEAD ? WRITE_ENDED : WRITE_PURGING_END);
+    move(write, write->state == WRITE_PURGING_HEAD ? WRITE_ENDED : WRITE_PURGING_END);
 }

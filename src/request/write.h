@@ -11,7 +11,7 @@
 typedef enum {
     WRITE_SETTLED, /* there is nothing more to purge, or the request is no write */
     WRITE_OPEN,
-    WRITE_READING,  /* a GraphQL body may show that less needs purging, or nothing */
+    WRITE_READING,  /* a GraphQL body may show that more needs purging, or less */
     WRITE_ANSWERED, /* a short body is given a moment, so that one purge will do */
     WRITE_PURGING_HEAD,
     WRITE_RELAYING,

@@ -40,10 +40,15 @@ static void check_canonical(Text body) {
 static void check_response(Text body) {
     Buffer tags = {0};
     json_t *root = json_loadb(body.at, body.size, 0, NULL);
-    if (json_array_size(json_object_get(root, "errors")))
-        assert(graphql_read_response(body, false) != GRAPHQL_CLEAN);
+    bool has_errors = json_array_size(json_object_get(root, "errors")) > 0;
     json_decref(root);
-    graphql_read_response(body, true);
+    /* Padding makes it large, so that only its outline is read. */
+    static char padded[20000];
+    memset(padded, ' ', sizeof padded);
+    memcpy(padded, body.at, MIN(body.size, sizeof padded));
+    GraphqlResult whole = graphql_read_response(body, false);
+    GraphqlResult outlined = graphql_read_response((Text){padded, sizeof padded}, false);
+    assert(!has_errors || (whole != GRAPHQL_CLEAN && outlined != GRAPHQL_CLEAN));
     objects_tag_query(&tags, body, 1);
     assert(tags.size);
     objects_tag_mutation(&tags, body, 2);

@@ -176,6 +176,24 @@ TEST_EACH(a_mutation_purges_queries_that_came_by_either_method, 3) {
     assert_cache_status(get(corral, "/graphql?query=%7Ba%7D"), "stored");
 }
 
+TEST(a_mutation_that_gets_a_4xx_purges_only_if_it_ran) {
+    Instance *corral = start("");
+    const char *body = body_with_text("mutation { a b }");
+    ck_assert(spares_others(corral, body, (Reply){400, .body = "{\"errors\": [{}]}"}));
+    ck_assert(spares_others(corral, body, (Reply){403, .size = 300000}));
+    ck_assert(spares_others(corral, body, (Reply){422, .body = ""}));
+    ck_assert(!spares_others(corral, body,
+                             (Reply){403, .body = "{\"data\": {\"a\": 1}, \"errors\": [{}]}"}));
+}
+
+TEST(clients_that_accept_different_types_do_not_share_a_post) {
+    Instance *corral = start("");
+    const char *modern = JSON "Accept: application/graphql-response+json\r\n";
+    ask(corral, "POST /graphql", modern, body_with_text(QUERY));
+    assert_cache_status(ask(corral, "POST /graphql", modern, body_with_text(QUERY)), "; hit");
+    assert_cache_status(post(corral, body_with_text(QUERY)), "stored");
+}
+
 TEST(a_search_for_the_text_of_a_mutation_purges_nothing) {
     Instance *corral = instance_start("ttl = 1m");
     get(corral, "/search?query=shoes");
@@ -247,12 +265,14 @@ TEST_EACH(a_route_can_have_mutations_purge_only_their_objects, 2) {
         const char *object;
         bool purges[COUNT(objects)];
     } mutations[] = {{"Post:1", {true, false, false}}, {"Post:3", {true, true, false}}};
-    for (size_t i = 0; i < COUNT(objects); i++)
+    for (size_t i = 0; i < COUNT(objects); i++) {
         ck_assert(is_fetched(fleet[0], objects[i]));
-    for (size_t turn = 0; turn < COUNT(mutations); turn++) {
         redis_await_settled(redis);
-        post(fleet[0], body_with_text(format("mutation { %s}", mutations[turn].object)));
-        purge_everywhere(fleet[0], fleet, "{\"urls\": [\"/barrier\"]}");
+        ck_assert(!is_fetched(fleet[1], objects[i]));
+    }
+    for (size_t turn = 0; turn < COUNT(mutations); turn++) {
+        post(fleet[which], body_with_text(format("mutation { %s}", mutations[turn].object)));
+        AWAIT(metric(fleet[0], "purges_total") == metric(fleet[1], "purges_total"));
         for (size_t i = 0; i < COUNT(objects); i++)
             ck_assert_int_eq(is_fetched(fleet[1], objects[i]), mutations[turn].purges[i]);
     }

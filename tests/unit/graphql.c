@@ -200,6 +200,26 @@ TEST(a_response_is_judged_by_its_own_errors_member) {
     ck_assert_int_eq(graphql_read_response(TEXT("{}"), true), GRAPHQL_FAILED);
 }
 
+TEST(a_large_response_is_judged_by_its_outline) {
+    static const struct {
+        const char *before, *after;
+        GraphqlResult result;
+    } cases[] = {
+        {"{'data': {'errors': [", "1]}}", GRAPHQL_CLEAN},
+        {"{'errors': [ ], 'data': {'a': [", "1]}}", GRAPHQL_CLEAN},
+        {"{'data': {'a': [", "1]}, 'errors': [ {'a': []}, {} ]}", GRAPHQL_PARTIAL},
+        {"{'data': {'a': [", "1]}, '\\u0065rrors': ['a']}", GRAPHQL_PARTIAL},
+        {"{'data': {'errors': [", "1]}", GRAPHQL_PARTIAL},
+        {"{'data': null, 'errors': [", "1]}", GRAPHQL_FAILED},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        char *body = json(
+            format("%s%s%s", cases[i].before, repeated("{'a': ']}\\''}, ", 2000), cases[i].after));
+        ck_assert_msg(graphql_read_response(text_of(body), false) == cases[i].result, "case %zu",
+                      i);
+    }
+}
+
 static bool is_purged_by(const char *query_data, const char *mutation_data, Time began) {
     Buffer held = {0};
     Buffer purged = {0};
