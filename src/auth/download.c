@@ -2,6 +2,7 @@
 
 #include "base/version.h"
 #include "http/fields.h"
+#include "origin/side_calls.h"
 
 #include <stdlib.h>
 
@@ -91,10 +92,9 @@ Download *download_start(Transport *transport, const DownloadOrder *order, Downl
     Download *download = malloc(sizeof *download);
     if (!download)
         return NULL;
-    bool is_new;
     *download = (Download){.completion = {.on_done = on_done, .owner = download},
                            .transport = transport,
-                           .handle = transport_take_handle(transport, &is_new),
+                           .handle = transport_take_handle(transport),
                            .done = done,
                            .owner = owner,
                            .body_max = order->body_max};
@@ -105,12 +105,11 @@ Download *download_start(Transport *transport, const DownloadOrder *order, Downl
     return NULL;
 }
 
-/* A handle is never used twice, so nothing of one user's check can reach the next. */
 void download_cancel(Download *download) {
     if (!download)
         return;
     if (download->handle)
-        transport_return_handle(download->transport, download->handle, false);
+        transport_return_handle(download->transport, download->handle);
     curl_slist_free_all(download->headers);
     buffer_free(&download->body);
     free(download);

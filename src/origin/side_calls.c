@@ -65,8 +65,7 @@ static SideCalls *side_calls_new(Loop *loop) {
     return calls;
 }
 
-CURL *transport_take_handle(Transport *transport, bool *is_new) {
-    *is_new = true;
+CURL *transport_take_handle(Transport *transport) {
     if (!transport->side_calls)
         transport->side_calls = side_calls_new(transport->loop);
     CURL *handle = transport->side_calls ? curl_easy_init() : NULL;
@@ -88,7 +87,7 @@ bool transport_run(Transport *transport, CURL *handle) {
     return curl_multi_add_handle(transport->side_calls->multi, handle) == CURLM_OK;
 }
 
-void transport_return_handle(Transport *transport, CURL *handle, bool is_reusable) {
+void transport_return_handle(Transport *transport, CURL *handle) {
     curl_multi_remove_handle(transport->side_calls->multi, handle);
     curl_easy_cleanup(handle);
 }

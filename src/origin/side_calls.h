@@ -14,8 +14,8 @@ typedef struct {
     void *owner;
 } Completion;
 
-/* Always a new handle, or NULL without memory. */
-CURL *transport_take_handle(struct Transport *transport, bool *is_new);
+/* A new handle, or NULL without memory. */
+CURL *transport_take_handle(struct Transport *transport);
 bool transport_run(struct Transport *transport, CURL *handle);
 /* Stops the transfer and frees the handle. Not from within a libcurl callback. */
-void transport_return_handle(struct Transport *transport, CURL *handle, bool is_reusable);
+void transport_return_handle(struct Transport *transport, CURL *handle);
