@@ -8,12 +8,14 @@ static const char credential_parts[] =
     "cert mtls spiffe oidc saml shib assertion claim principal identity subject user login email "
     "member account customer consumer subscri tenant organization organisation orgid workspace "
     "company merchant partner employee role group scope permission entitlement impersonat behalf "
-    "clientid licen hasura cookie";
+    "clientid licen hasura cookie openid realm";
 
 /* These are too short or too common for that, and count only between dashes. */
 static const char credential_words[] =
     "sub uid sid upn eppn sig otp totp org team project owner actor caller sudo remote ssl tls dn "
-    "iap client-id client-verify client-cn client-san act-as acting-as run-as cf-access app-id";
+    "iap client-id client-verify client-cn client-san act-as acting-as run-as cf-access app-id "
+    "appid application-id creds pwd sign person-id profile-id guest-id cart-id business-id shop-id "
+    "shop-domain store-id namespace accept-profile";
 
 static const char harmless_starts[] = "sec-websocket-key surrogate-key "
                                       "cloudfront-viewer-tls x-ssl-cipher x-ssl-protocol";

@@ -53,7 +53,9 @@ TEST(credentials_are_known_by_name_and_by_setting) {
         "X-Consumer-ID X-Scope-OrgID X-Org-Id X-Hasura-Role Stripe-Account DPoP "
         "X-Pomerium-Claim-Sub "
         "Tailscale-User-Login Impersonate-Group X-Forwarded-Client-Cert X-Forwarded-Email eppn "
-        "X-Analytics-Api-Key X-PostHog-Session-Token X-Trace-Auth X-Session-Id X-On-Behalf-Of");
+        "X-Analytics-Api-Key X-PostHog-Session-Token X-Trace-Auth X-Session-Id X-On-Behalf-Of "
+        "iv-creds X-Sign X-Realm X-WX-OPENID X-Parse-Application-Id X-Shopify-Shop-Domain "
+        "X-Store-Id X-Cart-Id X-Profile-Id X-Vault-Namespace Accept-Profile");
     Text harmless = TEXT(
         "X-Sort-Key Accept User-Agent X-Amz-User-Agent Sec-Fetch-User Sec-CH-UA Sec-WebSocket-Key "
         "X-CSRF-Token X-XSRF-TOKEN X-CSRFToken RequestVerificationToken Idempotency-Key "
