@@ -6,7 +6,7 @@ from servers import LOAD_CORE, PROXY_CORE, Server, beside_load
 from shop_load import WRITES, Customers
 from shop_origin import STOCK_SECONDS, Shop
 
-SECONDS = 15
+SECONDS = 30
 ROUTES = f'''[defaults]
 auth = shop
 share_by = sub

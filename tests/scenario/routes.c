@@ -2,6 +2,7 @@
 #include "test.h"
 
 #include "harness/instance.h"
+#include "harness/tokens.h"
 
 #define GZIP "Accept-Encoding: br, gzip\r\n"
 #define JSON "Content-Type: application/json\r\n"
@@ -342,7 +343,8 @@ TEST(decompression_is_bounded) {
 /* The worked files of conf/, with the tests' origin as their upstream. */
 static Instance *start_worked(const char *name) {
     return instance_with(.conf = read_file(format("%s/conf/%s.conf", project, name)),
-                         .prelude = "export RATES_API_KEY=s3cret");
+                         .prelude =
+                             "export RATES_API_KEY=s3cret SHOP_JWT_SECRET='" TOKEN_SECRET "'");
 }
 
 TEST(the_catalogue_conf_shares_pages_and_keeps_carts_apart) {
@@ -365,6 +367,31 @@ TEST(the_per_user_conf_gives_each_token_its_own_entries) {
     }
     ask(corral, "PUT /api/me", "Authorization: ann\r\n", "");
     assert_body(get_with(corral, "/api/me", "Authorization: ann\r\n"), "4:ann");
+}
+
+static const char *shopper(const char *name, int tenant) {
+    return bearer_of(format("{'iss':'https://id.example.com','aud':'shop','sub':'%s','tenant':%d}",
+                            name, tenant));
+}
+
+TEST(the_shop_conf_shares_by_user_and_by_tenant_and_follows_writes) {
+    static const struct {
+        const char *target, *for_colleague, *for_stranger, *after_write;
+    } pages[] = {{"/products?page=2", "hit", "hit", "miss"},  {"/products/1", "hit", "hit", "miss"},
+                 {"/products/1/stock", "hit", "hit", "miss"}, {"/products/2", "hit", "hit", "hit"},
+                 {"/prices/1", "hit", "miss", "miss"},        {"/orders", "miss", "miss", "hit"}};
+    origin_answers(.headers = "Cache-Control: max-age=600\r\n");
+    Instance *corral = start_worked("shop");
+    for (size_t i = 0; i < COUNT(pages); i++) {
+        const char *target = pages[i].target;
+        get_with(corral, target, shopper("ann", 1));
+        assert_cache_status(get_with(corral, target, shopper("bob", 1)), pages[i].for_colleague);
+        assert_cache_status(get_with(corral, target, shopper("eve", 2)), pages[i].for_stranger);
+    }
+    ask(corral, "PUT /products/1", shopper("eve", 2), "new");
+    for (size_t i = 0; i < COUNT(pages); i++)
+        assert_cache_status(get_with(corral, pages[i].target, shopper("ann", 1)),
+                            pages[i].after_write);
 }
 
 TEST(the_third_party_conf_adds_the_key_and_spares_the_quota) {
