@@ -96,10 +96,15 @@ static void write_slot(Slot *slot, Key key, Time now, Remembered verdict) {
     slot->version++;
 }
 
-/* One that has run out goes first, and then the one that was used longest ago. */
+static int rank_of(const Slot *slot, Time now) {
+    return slot->until <= now ? 0 : slot->reason ? 1 : 2;
+}
+
+/* One that has run out goes first. Next is one that lacks a claim, as all junk does if a check
+ * answers strangers with a 2xx. Among equals, it is the one that was used longest ago. */
 static bool is_worth_less(const Slot *a, const Slot *b, Time now) {
-    bool has_run_out = a->until <= now;
-    return has_run_out != (b->until <= now) ? has_run_out : a->used_at < b->used_at;
+    int difference = rank_of(a, now) - rank_of(b, now);
+    return difference ? difference < 0 : a->used_at < b->used_at;
 }
 
 void verdicts_put(Verdicts *verdicts, Shelf shelf, Key key, Time now, Remembered verdict) {

@@ -448,6 +448,17 @@ static void *rewrite_verdicts(void *verdicts) {
     return NULL;
 }
 
+TEST(verdicts_that_lack_a_claim_make_room_for_each_other) {
+    Verdicts *verdicts = verdicts_new(8);
+    Remembered found;
+    for (uint64_t i = 0; i < 100; i++)
+        verdicts_put(verdicts, SHELF_GENUINE, key_numbered(i), (Time)i * SECOND,
+                     (Remembered){i < 7 ? REASON_NONE : REASON_AUTH_CLAIM, .until = HOUR});
+    for (uint64_t i = 0; i < 7; i++)
+        ck_assert(verdicts_find(verdicts, SHELF_GENUINE, key_numbered(i), 0, &found));
+    verdicts_free(verdicts);
+}
+
 TEST(a_reader_never_gets_the_verdict_that_is_replacing_its_own) {
     Verdicts *verdicts = verdicts_new(8);
     pthread_t writer;
