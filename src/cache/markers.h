@@ -13,7 +13,8 @@ typedef enum {
     MARKER_HIT_FOR_PASS,   /* answers are not shared, so nobody should queue */
     MARKER_BACK_OFF,       /* it failed for good; nobody should fetch yet */
     MARKER_UNSHARED,       /* the answer is not kept; each instance fetches for its own waiters */
-    MARKER_NOTHING_CACHED, /* what any other becomes once it has run out; only its reason counts */
+    MARKER_NOTHING_CACHED, /* what any other becomes once it has run out; its reason and status stay
+                            */
 } MarkerKind;
 
 typedef struct {

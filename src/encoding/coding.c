@@ -1,6 +1,7 @@
 #include "encoding/coding.h"
 
 #define ZLIB_CONST
+#include <endian.h>
 #include <zlib.h>
 
 enum { GZIP_WINDOW = 15 + 16, GZIP_LEVEL = 5, GZIP_MEMORY = 8 };
@@ -89,6 +90,13 @@ Blob *coding_compress(Text plain) {
 
 Blob *coding_decompress(Text gzip, size_t limit) {
     return transform(gzip, true, limit);
+}
+
+size_t coding_guess_plain_size(Text gzip) {
+    uint32_t stated = 0;
+    if (gzip.size >= sizeof stated)
+        memcpy(&stated, gzip.at + gzip.size - sizeof stated, sizeof stated);
+    return MAX(le32toh(stated), gzip.size);
 }
 
 static Text etag_suffix(Coding encoded) {

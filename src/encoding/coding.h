@@ -16,6 +16,8 @@ bool coding_suits_type(Text content_type);
  * nothing, and decompression if the result would pass `limit`. */
 Blob *coding_compress(Text plain);
 Blob *coding_decompress(Text gzip, size_t limit);
+/* From the gzip trailer, which counts only the last of several members. */
+size_t coding_guess_plain_size(Text gzip);
 
 /* An encoded body has other bytes, so it needs an ETag of its own: the origin's, with a suffix. */
 void coding_add_encoded_etag(Buffer *out, Text etag, Coding encoded);

@@ -57,6 +57,7 @@ Attempt answer_attempt(const FillOrder *order, const Fetch *fetch) {
         .is_known_public = order->is_personal && markers_is_public(cache->markers, order->key),
         .shares_a_quota = fetch->shares_a_quota,
         .retry_after = fetch->retry_after,
+        .delay = now - fetch->started_at,
         .now = now};
 }
 
@@ -104,11 +105,10 @@ Reason answer_take_head(FillOrder *order, Flight *flight, const Forward *forward
         flight_replace_body(flight, order->base->body);
     }
     Attempt attempt = answer_attempt(order, &forward->fetch);
-    Time delay = attempt.now - forward->fetch.started_at;
     Reason ruled_out = order->purpose == FILL_REPEAT ? REASON_STREAM : head.refusal;
     Verdict verdict =
         intake_judge(&(Intake){order->request, ruled_out, head.status, head.fields, head.length,
-                               attempt.now, clock_wall(), delay, head.object_tags},
+                               attempt.now, clock_wall(), attempt.delay, head.object_tags},
                      withheld);
     if (!verdict.entry)
         return REASON_NO_MEMORY;
@@ -131,7 +131,7 @@ Reason answer_take_head(FillOrder *order, Flight *flight, const Forward *forward
         .source = is_renewal ? SOURCE_REVALIDATION : SOURCE_ORIGIN,
         .is_cacheable = !verdict.refusal,
         .is_refusal = decision.is_refusal,
-        .upstream_time = delay,
+        .upstream_time = attempt.delay,
         .withheld = buffer_text(withheld)};
     return REASON_NONE;
 }

@@ -5,6 +5,8 @@
 enum {
     FIRST_CAPACITY = 4096,
     UNCHECKED_SIZE = 16 * 1024, /* is taken without asking the store for room */
+    SMALL_SIZE = 128 * 1024,    /* a stream whose reader stalls holds as much */
+    OVERDRAFT_MAX = 4 << 20,
     LARGE_SIZE = 256 * 1024,
     CAPACITY_MAX = 1 << 20,
     STREAM_WINDOW = 256 * 1024,
@@ -22,25 +24,37 @@ static size_t expected_size(const Flight *flight, size_t most) {
                                     : (size_t)MAX(0, length - reserved);
 }
 
+/* Makes `total` this body's part of a sum that all workers share, or nothing if that passes `most`.
+ */
+static bool take_part(int64_t *part, _Atomic int64_t *sum, int64_t total, int64_t most) {
+    int64_t more = total - *part;
+    bool fits = !more || atomic_fetch_add(sum, more) + more <= most || more < 0;
+    if (!fits)
+        *sum -= total;
+    *part = fits ? total : 0;
+    return fits;
+}
+
 /* A reader that stalls pins its body even in the store, where eviction could then free nothing. So
  * large bodies have half of the memory between them, until their last waiter has gone. */
 static bool claim_large(MemoryClaim *claim, const FillOrder *order, int64_t total) {
-    Load *load = order->worker->load;
-    int64_t more = total - claim->claimed;
-    if (total < LARGE_SIZE)
-        return true;
-    claim->claimed = total;
-    if (atomic_fetch_add(&load->large_bodies, more) + more <=
-        order->request->route->config->cache.memory / 2)
-        return true;
-    body_release(claim, load);
-    return false;
+    return total < LARGE_SIZE || take_part(&claim->large, &order->worker->load->large_bodies, total,
+                                           order->request->route->config->cache.memory / 2);
+}
+
+/* Stalled readers can pin all of the memory, and a small hot URL must be cached all the same. */
+static bool claim_overdraft(MemoryClaim *claim, const FillOrder *order, int64_t total) {
+    return take_part(&claim->overdraft, &order->worker->load->overdraft, total, OVERDRAFT_MAX);
+}
+
+/* What a stream has dropped is no longer its to claim. */
+static void shrink_claim(MemoryClaim *claim, Load *load, int64_t held) {
+    take_part(&claim->large, &load->large_bodies, MIN(claim->large, held), 0);
+    take_part(&claim->overdraft, &load->overdraft, MIN(claim->overdraft, held), 0);
 }
 
 void body_release(MemoryClaim *claim, Load *load) {
-    if (claim->claimed)
-        load->large_bodies -= claim->claimed;
-    claim->claimed = 0;
+    shrink_claim(claim, load, 0);
 }
 
 static bool has_room(const FillOrder *order, size_t size) {
@@ -50,16 +64,18 @@ static bool has_room(const FillOrder *order, size_t size) {
 Reason body_plan_kept(MemoryClaim *claim, const FillOrder *order, const Flight *flight, size_t size,
                       size_t *capacity) {
     size_t room = spool_room(&flight->body);
+    int64_t end = flight->body.end + (int64_t)size;
     *capacity = 0;
-    if (flight->body.end + (int64_t)size > order->request->route->config->cache.max_object)
+    if (end > order->request->route->config->cache.max_object)
         return REASON_TOO_LARGE;
     if (size <= room)
         return REASON_NONE;
     *capacity = MAX(size - room, expected_size(flight, CAPACITY_MAX));
-    return claim_large(claim, order, flight->body.end + (int64_t)(room + *capacity)) &&
-                   has_room(order, *capacity)
-               ? REASON_NONE
-               : REASON_NO_MEMORY;
+    int64_t total = flight->body.end + (int64_t)(room + *capacity);
+    bool fits = claim_large(claim, order, total) && has_room(order, *capacity);
+    bool is_small = MAX(end, flight->status.progress.length) <= SMALL_SIZE;
+    return fits || (is_small && claim_overdraft(claim, order, total)) ? REASON_NONE
+                                                                      : REASON_NO_MEMORY;
 }
 
 /* When memory is short, a stream holds no more than the piece at hand. */
@@ -77,7 +93,7 @@ bool body_give_to_entry(const FillOrder *order, Flight *flight) {
     const Spool *body = &flight->body;
     Entry *entry = flight->status.entry;
     bool is_joined = spool_at(body, 0).text.size == (size_t)body->end && !spool_room(body);
-    if (!is_joined && !has_room(order, (size_t)body->end))
+    if (!is_joined && body->end > SMALL_SIZE && !has_room(order, (size_t)body->end))
         return false;
     entry->body = spool_join(body);
     if (entry->body && !is_joined)
@@ -92,10 +108,11 @@ static bool keeps_start(const MemoryClaim *claim, const FillOrder *order, const 
            clock_now() < order->began_at + status->upstream_time + joining_time;
 }
 
-bool body_pace(const MemoryClaim *claim, const FillOrder *order, Flight *flight) {
+bool body_pace(MemoryClaim *claim, const FillOrder *order, Flight *flight) {
     if (!keeps_start(claim, order, flight)) {
         flights_unlist(order->worker->flights, flight);
         flight_trim(flight, claim->is_short ? LAG_MIN : INT64_MAX);
+        shrink_claim(claim, order->worker->load, flight->body.end - flight->body.start);
     }
     return flight->body.end - flight_demand(flight).fastest > (claim->is_short ? 0 : STREAM_WINDOW);
 }

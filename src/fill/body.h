@@ -8,8 +8,9 @@
 
 /* It starts zeroed. */
 typedef struct {
-    int64_t claimed; /* of what all large bodies may take together */
-    bool is_short;   /* of memory, when the stream last asked for some */
+    int64_t large;     /* of what all large bodies may take together */
+    int64_t overdraft; /* of what small ones may take when the store has no room */
+    bool is_short;     /* of memory, when the stream last asked for some */
 } MemoryClaim;
 
 /* For a kept body that is to grow by `size`: sets the capacity of its next blob, or returns why it
@@ -22,6 +23,6 @@ size_t body_plan_stream(MemoryClaim *claim, const FillOrder *order, const Flight
 /* Makes the kept body one blob, and gives it to the entry. False without memory. */
 bool body_give_to_entry(const FillOrder *order, Flight *flight);
 /* Drops what a stream need no longer hold. True if its fetch must pause. */
-bool body_pace(const MemoryClaim *claim, const FillOrder *order, Flight *flight);
+bool body_pace(MemoryClaim *claim, const FillOrder *order, Flight *flight);
 /* From any thread, once the last waiter has let go. */
 void body_release(MemoryClaim *claim, Load *load);

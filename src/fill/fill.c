@@ -380,8 +380,12 @@ static void on_tick(void *owner) {
     Flight *flight = &fill->flight;
     Ledger *ledger = fill->order.worker->cache->ledger;
     uint64_t tick = ledger_tick(ledger);
-    if (fill->state == FILL_STREAMING)
+    /* A stream whose readers have stalled must still close to newcomers, or they would get it old.
+     */
+    if (fill->state == FILL_STREAMING && flight->is_listed) {
         task_post(&fill->task);
+        timer_set(&fill->timer, SECOND / 4);
+    }
     if (fill->state >= FILL_STREAMING)
         return;
     if (fill->state == FILL_STORING)
@@ -392,8 +396,7 @@ static void on_tick(void *owner) {
         fill->forward.fetch.started_at + fill->order.request->route->fill_timeout - clock_now();
     if (fill->state == FILL_STORING && left <= 0)
         stop_storing(fill, REASON_STREAM);
-    else
-        timer_set(&fill->timer, left > 0 ? MIN(left, SECOND) : SECOND);
+    timer_set(&fill->timer, left > 0 ? MIN(left, SECOND) : SECOND);
 }
 
 /* Starting and freeing */

@@ -34,6 +34,16 @@ Marker failure_marker(const Attempt *attempt, int status, Reason reason) {
     return marker_for(attempt, MARKER_BACK_OFF, reason, status, MAX(back_off_time, retry_after));
 }
 
+/* It outlasts the next few fetches, so that the clients of a long poll never queue. */
+static Marker hit_for_pass(const Attempt *attempt, Reason reason, int status) {
+    return marker_for(attempt, MARKER_HIT_FOR_PASS, reason, status,
+                      MAX(hit_for_pass_time, 3 * attempt->delay));
+}
+
+bool marker_tells_of_unshareable(Marker marker) {
+    return marker.status >= 200 && marker.status < 400 && marker.reason != REASON_GRAPHQL_ERRORS;
+}
+
 static bool is_denial(int status) {
     return status == 401 || status == 403;
 }
@@ -70,8 +80,7 @@ static HeadDecision decide_unstorable(const Attempt *attempt, const Head *head) 
         decision.marker =
             marker_for(attempt, MARKER_RETRY, head->refusal, head->status, back_off_time);
     else if (attempt->is_shared || attempt->marker.kind == MARKER_HIT_FOR_PASS)
-        decision.marker = marker_for(attempt, MARKER_HIT_FOR_PASS, head->refusal, head->status,
-                                     hit_for_pass_time);
+        decision.marker = hit_for_pass(attempt, head->refusal, head->status);
     return decision;
 }
 
@@ -99,8 +108,7 @@ static HeadDecision decide_storable(const Attempt *attempt, const Head *head) {
                                 ? head_decide_stream(attempt, REASON_TOO_LARGE)
                                 : (HeadDecision){HEAD_STORE, .clears_marker = head->is_reusable};
     if (!head->is_reusable)
-        decision.marker = marker_for(attempt, MARKER_HIT_FOR_PASS, REASON_NO_CACHE, head->status,
-                                     hit_for_pass_time);
+        decision.marker = hit_for_pass(attempt, REASON_NO_CACHE, head->status);
     return decision;
 }
 

@@ -31,6 +31,7 @@ typedef struct {
     bool is_known_public;
     bool shares_a_quota; /* so a 429 is about every client */
     Time retry_after;
+    Time delay; /* until the head came */
     Time now;
 } Attempt;
 
@@ -67,3 +68,5 @@ int failure_status(Reason failure);
 bool failure_is_ours(Reason failure);
 /* One more try, or a back-off. */
 Marker failure_marker(const Attempt *attempt, int status, Reason reason);
+/* True if it stands for a good answer that could not be shared, even once it has run out. */
+bool marker_tells_of_unshareable(Marker marker);

@@ -70,7 +70,9 @@ WaiterAction waiter_decide_on_time(const Progress *progress, const Waiting *wait
         return WAITER_FETCH_ALONE;
     if (waiting->is_leader && progress->phase != FLIGHT_AT_PEER)
         return WAITER_WAIT;
-    if (waiting->may_be_personal && progress->phase != FLIGHT_ANSWERED)
+    /* Someone else's long poll is no sign that the origin is failing. */
+    if ((waiting->may_be_personal || (is_late && waiting->was_unshareable)) &&
+        progress->phase != FLIGHT_ANSWERED)
         return WAITER_FETCH_ALONE;
     return is_late ? WAITER_FAIL : WAITER_WAIT;
 }

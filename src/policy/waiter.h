@@ -41,6 +41,7 @@ typedef struct {
     bool has_stale;
     bool is_impatient; /* on_miss = retry */
     bool may_be_personal;
+    bool was_unshareable; /* the key's last answer */
 } Waiting;
 
 typedef enum {

@@ -80,7 +80,8 @@ Waiting facts_of_waiter(const Client *client, const Journey *journey, const Wait
                        .has_stale =
                            journey->stale && facts_may_serve_stale(client, journey, clock_now()),
                        .is_impatient = journey->is_impatient,
-                       .may_be_personal = journey->may_be_personal};
+                       .may_be_personal = journey->may_be_personal,
+                       .was_unshareable = journey->was_unshareable};
     if (!status->entry)
         return waiting;
     waiting.needs_decoding =

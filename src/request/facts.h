@@ -14,7 +14,7 @@ typedef struct {
     Time missed_at;
     Entry *stale; /* the held copy to fall back on */
     int rounds, refusals;
-    bool may_be_personal, is_impatient;
+    bool may_be_personal, was_unshareable, is_impatient;
 } Journey;
 
 /* True once the token by which it was admitted has expired. */

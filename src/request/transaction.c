@@ -126,13 +126,17 @@ static void refuse(Transaction *transaction, int status, Reason reason, Time ret
 }
 
 static void pass(Transaction *transaction, Reason bypass) {
-    if (bypass == REASON_NO_MEMORY) {
-        refuse(transaction, 503, bypass, 0);
-        return;
-    }
     pass_start(&transaction->client, bypass,
                transaction->wait ? buffer_text(&transaction->wait->keying.body) : TEXT(""));
     move(transaction, TRANSACTION_PASSING);
+}
+
+/* Without memory for its body, a request cannot even be passed. */
+static void pass_unkeyed(Transaction *transaction, Reason bypass) {
+    if (bypass == REASON_NO_MEMORY)
+        refuse(transaction, 503, bypass, 0);
+    else
+        pass(transaction, bypass);
 }
 
 /* The transaction on the heap, or NULL if it has been refused for lack of memory. */
@@ -159,6 +163,14 @@ static void decode(Transaction *transaction, Entry *entry) {
         if (!encoder_await(transaction->client.worker, entry, &wait->waiter.wake, &wait->encoding))
             refuse(transaction, 503, REASON_NO_MEMORY, 0);
     }
+}
+
+static void serve_decoded(Transaction *transaction, Entry *entry) {
+    if (deliver_entry(&transaction->client, entry, transaction->wait->withheld, clock_now()))
+        move(transaction, TRANSACTION_DONE);
+    else
+        pass(transaction,
+             entry->encoding_state == ENCODING_IMPOSSIBLE ? REASON_TOO_LARGE : REASON_NO_MEMORY);
 }
 
 static void serve(Transaction *transaction, Entry *entry, Report report, Time now) {
@@ -234,6 +246,7 @@ static void fetch(Transaction *transaction, const Lookup *lookup, const Miss *mi
         journey->log_number = ledger_highest_number(client->worker->cache->ledger);
     }
     journey->may_be_personal = miss->may_be_personal;
+    journey->was_unshareable = marker_tells_of_unshareable(miss->marker);
     /* A client is told to come back only if its coming back is likely to find an entry. */
     journey->is_impatient = client->request->route->on_miss == ON_MISS_RETRY && !is_alone &&
                             !lookup->is_personal && !miss->marker.kind && !miss->has_entry;
@@ -390,7 +403,7 @@ static void take_verdict(Transaction *transaction, AuthVerdict verdict, Time now
     if (verdict.result == AUTH_PASSED)
         look_up(transaction, now);
     else if (verdict.result == AUTH_FAILED)
-        pass(transaction, verdict.reason);
+        pass_unkeyed(transaction, verdict.reason);
     else if ((transaction = keep(transaction)) &&
              !keying_await_verdict(&transaction->wait->keying, &transaction->client,
                                    &transaction->wait->waiter.wake))
@@ -411,10 +424,7 @@ static void proceed(void *owner) {
     } else if (transaction->state == TRANSACTION_AUTHENTICATING) {
         take_verdict(transaction, keying_take_verdict(&wait->keying, client), clock_now());
     } else if (transaction->state == TRANSACTION_ENCODING && !wait->encoding) {
-        if (deliver_entry(client, transaction->journey.stale, wait->withheld, clock_now()))
-            move(transaction, TRANSACTION_DONE);
-        else
-            pass(transaction, REASON_TOO_LARGE);
+        serve_decoded(transaction, transaction->journey.stale);
     }
 }
 
@@ -431,7 +441,7 @@ static void on_body(void *owner, Text data) {
         return;
     Reason refusal = keying_add_body(&wait->keying, &transaction->client, data);
     if (refusal)
-        pass(transaction, refusal);
+        pass_unkeyed(transaction, refusal);
 }
 
 static void on_body_end(void *owner, Text trailers) {

@@ -27,12 +27,21 @@ static Blob *convert(const Entry *entry, size_t limit) {
                                                  : coding_decompress(body, limit);
 }
 
+/* A slow reader pins a decoded body, which may be a thousand times the size that was admitted. */
+static bool has_room(Store *store, const Entry *entry, size_t limit) {
+    if (entry->flags & ENTRY_CONVERTS_TO_GZIP)
+        return true;
+    size_t size = coding_guess_plain_size(blob_slice(entry->body).text);
+    return size > limit || size <= QUICK_INFLATED_SIZE || store_make_room(store, size);
+}
+
 /* Jobs run one at a time, so of many for one entry only the first does any work. */
 static void work(void *owner) {
     Encoding *encoding = owner;
-    if (encoding->entry->encoding_state < ENCODING_READY)
-        store_attach_encoded(encoding->worker->cache->store, encoding->entry,
-                             convert(encoding->entry, encoding->limit));
+    Store *store = encoding->worker->cache->store;
+    Entry *entry = encoding->entry;
+    if (entry->encoding_state < ENCODING_READY && has_room(store, entry, encoding->limit))
+        store_attach_encoded(store, entry, convert(entry, encoding->limit));
 }
 
 static void finish(void *owner) {

@@ -15,8 +15,8 @@ Blob *encoder_get(Worker *worker, Entry *entry);
 
 typedef struct Encoding Encoding;
 
-/* Posts `done` once the encoded body exists or has proved impossible, and then sets `*handle` to
- * NULL. False without memory. */
+/* Posts `done` once the encoded body exists, has proved impossible or has found no room, and then
+ * sets `*handle` to NULL. False without memory. */
 bool encoder_await(Worker *worker, Entry *entry, Task *done, Encoding **handle);
 /* Accepts NULL. */
 void encoder_cancel(Encoding *encoding);

@@ -14,7 +14,8 @@
 /* What all workers have in hand. It is written all the time, so it has a cache line to itself. */
 typedef struct {
     alignas(CACHE_LINE) atomic_size_t connections;
-    _Atomic int64_t waiters, open_writes, refresh_timers, bytes_to_compress, large_bodies;
+    _Atomic int64_t waiters, open_writes, refresh_timers, bytes_to_compress, large_bodies,
+        overdraft;
 } Load;
 
 typedef struct Worker Worker;

@@ -112,6 +112,72 @@ TEST_EACH(stalled_downloads_do_not_stop_small_entries_from_being_stored, 2) {
         wire_reset(readers[i]);
 }
 
+static void assert_small_entries_are_stored(const Instance *corral) {
+    for (int i = 0; i < 10; i++) {
+        origin_answers(.headers = CACHEABLE, .size = 100000, .is_chunked = i % 2);
+        get(corral, format("/hot/%d", i));
+        assert_cache_status(get(corral, format("/hot/%d", i)), "hit");
+    }
+}
+
+TEST(hits_that_stall_may_pin_all_memory_and_small_entries_are_still_stored) {
+    Instance *corral = instance_start("[cache]\nmemory = 32MB");
+    origin_answers(.headers = CACHEABLE, .size = 7 << 20);
+    Wire *readers[8];
+    for (size_t i = 0; i < COUNT(readers); i++) {
+        get(corral, format("/%zu", i));
+        assert_status(wire_read_head(readers[i] = begin_stalled(corral, format("/%zu", i))), 200);
+    }
+    assert_small_entries_are_stored(corral);
+    for (size_t i = 0; i < COUNT(readers); i++)
+        wire_reset(readers[i]);
+}
+
+TEST(stalled_plain_readers_cannot_each_pin_a_decoded_body) {
+    Instance *corral = instance_start("[cache]\nmemory = 32MB");
+    origin_answers(.headers = CACHEABLE, .body = repeated("a", 7 << 20), .is_gzip = true);
+    Wire *readers[12];
+    for (size_t i = 0; i < COUNT(readers); i++)
+        get_with(corral, format("/%zu", i), "Accept-Encoding: gzip\r\n");
+    for (size_t i = 0; i < COUNT(readers); i++)
+        assert_status(wire_read_head(readers[i] = begin_stalled(corral, format("/%zu", i))), 200);
+    ck_assert_int_le(metric(corral, "cache_used_bytes"), 44 << 20);
+    assert_small_entries_are_stored(corral);
+    for (size_t i = 0; i < COUNT(readers); i++)
+        wire_reset(readers[i]);
+}
+
+/* Each was kept up to max_object, and its reader has long since had that part. */
+TEST(long_downloads_do_not_stop_large_entries_from_being_stored) {
+    Instance *corral = instance_start("[cache]\nmemory = 32MB\nmax_object = 4MB");
+    origin_answers(.headers = CACHEABLE, .size = 100 << 20, .is_chunked = true);
+    Wire *readers[4];
+    for (size_t i = 0; i < COUNT(readers); i++) {
+        readers[i] = begin_stalled(corral, format("/%zu", i));
+        for (size_t taken = 0, size; taken < 6 << 20; taken += size)
+            ck_assert(size = wire_take(readers[i], 1 << 20).size);
+    }
+    origin_answers(.headers = CACHEABLE, .size = 4 << 20);
+    get(corral, "/large");
+    assert_cache_status(get(corral, "/large"), "hit");
+    for (size_t i = 0; i < COUNT(readers); i++)
+        wire_reset(readers[i]);
+}
+
+/* The head comes late, so that the time for joining outlasts the fill's first tick. */
+TEST(a_stream_whose_reader_has_stalled_is_not_handed_out_when_it_is_old) {
+    origin_answers(.headers = "Cache-Control: max-age=1\r\n", .size = 20 << 20,
+                   .delay = 300 * MILLISECOND);
+    Instance *corral = instance_start("");
+    Wire *stalled = begin_stalled(corral, "/");
+    assert_status(wire_read_head(stalled), 200);
+    Time stale_at = clock_now() + 3 * SECOND;
+    AWAIT(clock_now() > stale_at);
+    assert_pattern(get(corral, "/"), 20 << 20);
+    assert_fetches(2);
+    wire_reset(stalled);
+}
+
 TEST(compression_that_cannot_keep_up_is_skipped) {
     char *noise = scratch((1 << 20) + 1);
     for (size_t i = 0; i < 1 << 20; i++)

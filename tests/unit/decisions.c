@@ -164,6 +164,16 @@ TEST(what_a_head_means) {
     }
 }
 
+TEST(a_hit_for_pass_outlasts_the_next_slow_fetch) {
+    Head private = {200, REASON_PRIVATE};
+    Marker quick = head_decide(&(Attempt){SHARED, .delay = SECOND}, &private).marker;
+    Marker slow = head_decide(&(Attempt){SHARED, .delay = 30 * SECOND}, &private).marker;
+    ck_assert_int_eq(quick.until, 10 * SECOND);
+    ck_assert_int_eq(slow.until, 90 * SECOND);
+    ck_assert(marker_tells_of_unshareable(slow));
+    ck_assert(!marker_tells_of_unshareable(failure_marker(&(Attempt){AGAIN}, 503, 0)));
+}
+
 static const struct {
     const char *rule;
     PeerEntry entry;
@@ -250,6 +260,11 @@ static const struct {
      WAITER_WAIT,
      WAITER_FAIL},
     {"or waits for a peer", FLIGHT_AT_PEER, {LEADER}, WAITER_WAIT, WAITER_FAIL},
+    {"a long poll is not failed for another's",
+     FLIGHT_AT_ORIGIN,
+     {.was_unshareable = true},
+     WAITER_WAIT,
+     WAITER_FETCH_ALONE},
     {"a user goes alone",
      FLIGHT_AT_ORIGIN,
      {.may_be_personal = true},
