@@ -127,14 +127,15 @@ function silenceOf({name, active, requests}) {
   return clock() - silences.get(name).since;
 }
 
-function healthOf(upstream) {
+function healthOf(upstream, waiting) {
   const {healthy, addresses, recent_requests: requests, recent_errors: errors, recent_timeouts: timeouts} = upstream;
   const silence = silenceOf(upstream);
   const faults = `${percent(errors, requests)} of its recent requests ${timeouts * 2 > errors ? 'timed out' : 'failed'}`;
   if (upstream.breaker_open) return {text: 'down', style: 'bad', why: 'its breaker is open'};
   if (errors && errors * 2 >= requests) return {text: 'failing', style: 'bad', why: faults};
-  // One silent request may be a long poll.
-  if (silence >= SILENCE) return {text: upstream.active > 1 ? 'failing' : 'slow', style: upstream.active > 1 ? 'bad' : 'warn', why: `it has answered nothing for ${count(silence)} s`};
+  // One silent request may be a long poll, unless a crowd waits for it.
+  if (silence >= SILENCE)
+    return {...Math.max(upstream.active, waiting) > 1 ? {text: 'failing', style: 'bad'} : {text: 'slow', style: 'warn'}, why: `it has answered nothing for ${count(silence)} s`};
   if (errors * 20 > requests) return {text: 'partly failing', style: 'warn', why: faults};
   if (healthy < addresses) return {text: `${healthy}/${addresses} up`, style: healthy ? 'warn' : 'bad', why: 'an address is out of rotation'};
   return {text: `${healthy}/${addresses} up`, style: 'good'};
@@ -195,19 +196,20 @@ const rateRow = ({limit, window, count: most, remaining}) =>
 const keyRow = ({url, id}, figure) => [{text: url, key: id, style: 'code'}, figure, {text: 'Purge', action: () => purge({ids: [id]}, url)}];
 
 function show(status) {
-  const {warm} = status, healths = status.upstreams.map(healthOf);
+  const {warm} = status, healths = status.upstreams.map(upstream => healthOf(upstream, status.waiting));
   addSample(status);
   const troubles = troublesOf(status, healths);
   showVerdict(troubles[0]?.[0] ?? 'good', troubles.length ? troubles.map(([, line]) => line) : ['All is well.', nextStepOf(status)]);
-  say($('about'), `${status.instance} · ${status.version} · up ${duration(status.uptime)}`);
+  say($('about'), `${status.instance} · up ${duration(status.uptime)}`);
   showTraffic(status);
   list('upstreams', [...status.upstreams.map(({name, active, slots, queued}, index) =>
-    [{text: name, note: `${count(active)} of ${slots > 1e9 ? 'unlimited' : count(slots)} slots in use, ${count(queued)} queued`}, {...healths[index], note: healths[index].why}]), ...status.rates.map(rateRow)]);
+    [{text: name, note: slots ? `${count(active)} of ${count(slots)} slots in use, ${count(queued)} queued` : `${count(active)} under way`}, {...healths[index], note: healths[index].why}]), ...status.rates.map(rateRow)]);
   list('fleet', fleetRows(status.fleet, status.instance), 'No Redis: this instance runs on its own memory.');
   list('cache', [
     ['Entries', count(status.entries)],
     ['Memory', `${megabytes(status.memory_used)} of ${megabytes(status.memory)}`],
-    ['Coalesced, and served stale', `${count(status.outcomes.coalesced)} and ${count(status.outcomes.stale)}`],
+    ['Shared a fetch', count(status.outcomes.coalesced)],
+    ['Served stale', count(status.outcomes.stale)],
     ...warm.total ? [['Warm-up', `${count(warm.done)} of ${count(warm.total)}`]] : [],
   ]);
   list('routes', status.routes.map(routeRow), 'No requests yet.');

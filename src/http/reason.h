@@ -10,7 +10,8 @@
       "Send `Cache-Control: max-age`, or set the route's `ttl`.") \
     X(PRIVATE, "private", "The response is marked `private`.", \
       "If it is the same for everyone, fix the origin or set `ignore_cache_control`.") \
-    X(NO_STORE, "no-store", "The response is marked `no-store`.", "As for `private`.") \
+    X(NO_STORE, "no-store", "The response is marked `no-store`.", \
+      "If it is the same for everyone, fix the origin or set `ignore_cache_control`.") \
     X(NO_CACHE, "no-cache", \
       "The response has `no-cache` or a lifetime of 0, so each use needs the origin.", \
       "Send a lifetime, or set `ttl` and `ignore_cache_control`.") \

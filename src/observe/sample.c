@@ -1,7 +1,8 @@
 #include "observe/sample.h"
 
+#include "observe/crc.h"
+
 #include <stdlib.h>
-#include <zlib.h>
 
 Sample *sample_new(void) {
     return calloc(1, sizeof(Sample));
@@ -31,7 +32,7 @@ void sample_add_body(Sample *sample, Text data) {
         memmove(sample->ending, sample->ending + kept, sizeof sample->ending - kept);
         memcpy(sample->ending + sizeof sample->ending - kept, data.at + data.size - kept, kept);
     } else {
-        sample->checksum = (uint32_t)crc32_z(sample->checksum, (const Bytef *)data.at, data.size);
+        sample->checksum = crc_extend(sample->checksum, data);
     }
 }
 

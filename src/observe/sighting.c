@@ -22,7 +22,7 @@ static void add_claim(Text name, Key value, void *context) {
     Claiming *claiming = context;
     Caller *caller = claiming->caller;
     /* In share_by, the last two would not mean a claim. */
-    if (header_is_incidental(name) ||
+    if (trace_header_kind(claiming->trace, name) == HEADER_INCIDENTAL ||
         text_like_any(name, "exp iat nbf jti sid auth_time nonce all off"))
         return;
     Name claim = trace_name(claiming->trace, name);
@@ -171,22 +171,22 @@ static uint64_t hash_path(const Trace *trace, const CacheRequest *request) {
     return hash;
 }
 
-static uint32_t hash_own_headers(const Trace *trace, const Fields *fields) {
+static uint32_t hash_own_headers(Trace *trace, const Fields *fields) {
     uint32_t hash = 0;
     FIELDS_EACH (field, fields)
-        if (header_is_custom(field))
+        if (field->id == FIELD_OTHER && trace_header_kind(trace, field->name) == HEADER_CUSTOM)
             hash += (uint32_t)trace_hash(trace, field->value);
     return hash;
 }
 
-static uint64_t hash_answer(const Trace *trace, const Sample *sample, const Fields *fields) {
+static uint64_t hash_answer(Trace *trace, const Sample *sample, const Fields *fields) {
     Digest digest;
     digest_start(&digest);
     digest_add_number(&digest, trace->salt);
     digest_add_number(&digest, (uint64_t)sample->status);
     digest_add_number(&digest, sample_fingerprint(sample));
     FIELDS_EACH (field, fields)
-        if (field->id == FIELD_CONTENT_TYPE || !header_is_incidental(field->name))
+        if (trace_header_kind(trace, field->name) != HEADER_INCIDENTAL)
             digest_add(&digest, field->value);
     return digest_finish(&digest).low | 1;
 }

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { TRAITS_IN_A_LIST = 64 };
+enum { TRAITS_IN_A_LIST = 64, HEADER_KINDS_MAX = 1000 };
 
 /* Pages that are never written to take no memory, so a short watch costs little. */
 Trace *trace_new(void) {
@@ -19,6 +19,7 @@ Trace *trace_new(void) {
                      .salt = random_number()};
     if (trace->sightings && trace->traits && trace->callers && trace->names &&
         census_init(&trace->name_indexes, NAMES_MAX - 1) &&
+        census_init(&trace->header_kinds, HEADER_KINDS_MAX) &&
         census_init(&trace->caller_indexes, CALLERS_MAX))
         return trace;
     trace_free(trace);
@@ -34,6 +35,7 @@ void trace_free(Trace *trace) {
     free(trace->names);
     census_free(&trace->name_indexes);
     census_free(&trace->caller_indexes);
+    census_free(&trace->header_kinds);
     free(trace);
 }
 
@@ -66,6 +68,13 @@ Name trace_name(Trace *trace, Text word) {
         memcpy(trace->names[*index], word.at, word.size);
     }
     return index ? (Name)*index : 0;
+}
+
+HeaderKind trace_header_kind(Trace *trace, Text name) {
+    uint32_t *kind = census_at(&trace->header_kinds, trace_hash(trace, name));
+    if (kind && !*kind)
+        *kind = header_kind(name);
+    return kind ? (HeaderKind)*kind : header_kind(name);
 }
 
 Trait *trace_add_trait(Trace *trace, Traits *traits, TraitKind kind, Name name, uint64_t value) {

@@ -5,6 +5,7 @@
 #include "config/config.h"
 #include "http/reason.h"
 #include "observe/census.h"
+#include "observe/vocabulary.h"
 
 enum {
     SIGHTINGS_MAX = 250000,
@@ -72,7 +73,7 @@ typedef struct {
     Caller *callers;
     char (*names)[NAME_SIZE];
     size_t count, trait_count, caller_count, name_count;
-    Census name_indexes, caller_indexes;
+    Census name_indexes, caller_indexes, header_kinds;
     uint64_t salt;
 } Trace;
 
@@ -85,6 +86,8 @@ bool trace_is_full(const Trace *trace);
 uint64_t trace_hash(const Trace *trace, Text text);
 /* 0 if there is no room, or if the word has a character that means something in a conf. */
 Name trace_name(Trace *trace, Text word);
+/* As header_kind, but it remembers, since that is slow. */
+HeaderKind trace_header_kind(Trace *trace, Text name);
 /* Extends `traits`, which must be the last that were added to. NULL if it has too many. */
 Trait *trace_add_trait(Trace *trace, Traits *traits, TraitKind kind, Name name, uint64_t value);
 /* The caller that has these credentials. If it is new, it is zeroed. */

@@ -1,5 +1,6 @@
 #include "observe/vocabulary.h"
 
+#include "http/fields.h"
 #include "http/target.h"
 
 /* The first of `words` that is `name`, or that ends in '_' and starts it. */
@@ -49,7 +50,7 @@ ParameterKind parameter_kind(Text name) {
                : PARAMETER_UNKNOWN;
 }
 
-bool header_is_incidental(Text name) {
+static bool is_incidental(Text name) {
     return text_like_any(name, "date age expires etag last-modified vary via connection keep-alive "
                                "content-length content-encoding transfer-encoding accept-ranges "
                                "set-cookie server cf-ray x-served-by") ||
@@ -58,11 +59,14 @@ bool header_is_incidental(Text name) {
                               "duration latency ratelimit rate-limit");
 }
 
-bool header_is_custom(const Field *field) {
-    return field->id == FIELD_OTHER && !text_starts_like(field->name, TEXT("sec-")) &&
-           !text_starts_like(field->name, TEXT("cf-")) &&
-           !text_like_any(field->name, "dnt priority baggage upgrade-insecure-requests") &&
-           !header_is_incidental(field->name);
+HeaderKind header_kind(Text name) {
+    if (is_incidental(name))
+        return HEADER_INCIDENTAL;
+    return field_id(name) != FIELD_OTHER || text_starts_like(name, TEXT("sec-")) ||
+                   text_starts_like(name, TEXT("cf-")) ||
+                   text_like_any(name, "dnt priority baggage upgrade-insecure-requests")
+               ? HEADER_STANDARD
+               : HEADER_CUSTOM;
 }
 
 bool word_is_personal(Text word) {

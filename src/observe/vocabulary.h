@@ -1,7 +1,7 @@
 /* What the names in requests and responses usually mean. Each guess leans toward not sharing. */
 #pragma once
 
-#include "http/fields.h"
+#include "base/text.h"
 
 typedef enum {
     PARAMETER_UNKNOWN,
@@ -20,10 +20,14 @@ static inline bool name_is_prefix(Text name) {
     return name.size > 1 && name.at[name.size - 1] == '_';
 }
 
-/* These differ between two equal answers. Any other header may be someone's own. */
-bool header_is_incidental(Text name);
-/* True for a request header that no browser, library or proxy would add by itself. */
-bool header_is_custom(const Field *field);
+typedef enum {
+    HEADER_INCIDENTAL =
+        1, /* it differs between two equal answers; any other may be someone's own */
+    HEADER_STANDARD,
+    HEADER_CUSTOM, /* no browser, library or proxy adds it by itself */
+} HeaderKind;
+
+HeaderKind header_kind(Text name);
 
 /* Such as "me" or "my-cart", whose meaning depends on who asks. */
 bool word_is_personal(Text word);

@@ -408,7 +408,7 @@ TEST(a_body_has_one_fingerprint_however_it_is_cut_or_coded) {
     Blob *gzip = coding_compress(plain);
     Sample whole = {0};
     sample_add_body(&whole, plain);
-    for (size_t size = 1; size < 20; size++) {
+    for (size_t size = 1; size < 300; size++) {
         Sample *sample = sample_new();
         Text rest = size % 2 ? blob_slice(gzip).text : plain;
         sample_add_head(sample, 200, size % 2 ? TEXT("Content-Encoding: gzip\r\n") : TEXT(""));
