@@ -30,7 +30,8 @@ static void start(AdminCall *call, Advisor *advisor) {
     if (!duration_parse(call_text(call, "for"), &duration) || duration < SECOND || duration > DAY)
         call_refuse(call, 400, "for must be a duration from 1s to 24h, such as 10m");
     else if (progress.state != ADVISOR_IDLE)
-        call_refuse(call, 409, "a watch is under way, and ends in %.0f s",
+        call_refuse(call, 409,
+                    "a watch is under way for %.0f s more; \"corral advise --last\" follows it",
                     time_in_seconds(progress.duration - progress.elapsed));
     else if (!advisor_start(advisor, call->admin->config->defaults->config, duration))
         call_refuse(call, 503, "out of memory");

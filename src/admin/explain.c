@@ -96,7 +96,7 @@ static void describe_key(json_t *out, Cache *cache, const CacheRequest *request,
     json_object_set_new(out, "key", json_sprintf(KEY_FORMAT, KEY_ARGS(key)));
     set_words(out, "key_headers", &request->route->key_headers);
     set_words(out, "key_cookies", &request->route->key_cookies);
-    if (index)
+    if (vary.size)
         set_text(out, "vary", vary);
     if (credential.size)
         set_text(out, "credential", credential);

@@ -62,7 +62,7 @@ function addSample(status) {
     errors: outcomes.error, fetches: sum(status.upstreams.map(upstream => upstream.requests)),
   };
   // A restart sets the totals back, and so does a reload that removes a route.
-  const goesOn = last && sample.requests >= last.requests && sample.uptime - last.uptime > sample.at - last.at - 1;
+  const goesOn = last && sample.requests >= last.requests && sample.uptime > Math.max(last.uptime, sample.at - last.at);
   sample.run = goesOn ? last.run : sample.at;
   samples = [...samples.filter(({at}) => at > sample.at - SPAN), sample];
   const minute = growth(SPAN);

@@ -62,7 +62,7 @@ static const Kind kinds[] = {
      command_advise,
      {0},
      {{"for", "DURATION", "for", "how long to watch (10m); Ctrl-C ends it early"},
-      {"last", NULL, "last", "print the latest watch's advice, and start none"}}},
+      {"last", NULL, "last", "follow the latest watch, and start none"}}},
 };
 
 typedef struct {
@@ -163,6 +163,10 @@ int command_run(int count, char **arguments) {
         fputs(buffer_string(&errors), stderr);
     } else {
         status = run_order(&order, config);
+    }
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fputs("cannot write the output\n", stderr);
+        status = EXIT_FAILURE;
     }
     config_release(config);
     buffer_free(&errors);

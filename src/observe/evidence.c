@@ -73,25 +73,30 @@ static uint64_t value_of(const Step *step, Name claim) {
  * they stay with one user, or one tenant, more than chance would have it. */
 static bool find_owners(bool *has_owners, const Series *series, Name claim) {
     Census values;
-    if (!census_init(&values, series->count))
-        return false;
-    for (size_t i = 0; i < series->count; i++)
+    Census groups;
+    bool has_memory = census_init(&values, series->count);
+    has_memory &= census_init(&groups, series->count);
+    for (size_t i = 0; i < series->count; i++) {
         census_add(&values, value_of(&series->steps[i], claim));
+        census_add(&groups, series->steps[i].group);
+    }
     size_t busy = 0;
     size_t owned = 0;
-    for (size_t first = 0, end; first < series->count; first = end) {
+    for (size_t first = 0, end; has_memory && first < series->count; first = end) {
         uint64_t value = value_of(&series->steps[first], claim);
         bool has_one_value = true;
         for (end = first + 1; end < series->count && series->steps[end].follows; end++)
             has_one_value &= value_of(&series->steps[end], claim) == value;
-        double share = (double)census_get(&values, value) / (double)series->count;
+        double share = (double)census_get(&values, value) /
+                       (double)census_get(&groups, series->steps[first].group);
         busy += end - first >= BUSY_KEY;
         owned += end - first >= BUSY_KEY && has_one_value &&
                  pow(share, (double)(end - first - 1)) < 0.001;
     }
     *has_owners = 20 * owned > busy;
     census_free(&values);
-    return true;
+    census_free(&groups);
+    return has_memory;
 }
 
 bool evidence_weigh(Evidence *evidence, const Series *series, uint64_t links) {

@@ -73,10 +73,13 @@ Text shape_word(const Trace *trace, const Sighting *shape, size_t place) {
     return word < NAMES_MAX ? text_of(trace->names[word]) : TEXT("");
 }
 
-/* `items` agree before `place`, and are sorted by what they have there. */
-static void mark_placeholders(const Trace *trace, Sighting **items, size_t count, size_t place) {
+/* `items` agree before `place`, and are sorted by what they have there. `is_id` has an item for
+ * each name, and says which have been taken for ids anywhere. */
+static void mark_placeholders(const Trace *trace, Sighting **items, size_t count, size_t place,
+                              bool *is_id) {
     size_t words = 0;
     size_t slugs = 0;
+    size_t ids = 0;
     uint32_t last = 0;
     /* However many words follow /api, they are its endpoints. */
     bool may_be_ids = !place || !word_is_api_root(shape_word(trace, items[0], place - 1));
@@ -87,14 +90,19 @@ static void mark_placeholders(const Trace *trace, Sighting **items, size_t count
             continue;
         words++;
         slugs += looks_like_slug(text_of(trace->names[word]));
+        ids += is_id[word];
         last = word;
     }
-    bool are_slugs = slugs >= (place ? MANY_SLUGS : MANY_WORDS) && 5 * slugs >= 4 * words;
+    bool are_slugs =
+        slugs >= (place || ids >= MANY_SLUGS ? MANY_SLUGS : MANY_WORDS) && 5 * slugs >= 4 * words;
     for (size_t i = 0; i < count; i++) {
         Text word = shape_word(trace, items[i], place);
-        bool is_among_ids = are_slugs ? looks_like_slug(word) : place && words >= MANY_WORDS;
-        if (shape_at(items[i], place) == NAMES_MAX ||
-            (word.size && is_among_ids && !word_is_reserved(word)))
+        bool is_among_ids = word.size &&
+                            (are_slugs ? looks_like_slug(word) : place && words >= MANY_WORDS) &&
+                            !word_is_reserved(word);
+        if (is_among_ids)
+            is_id[items[i]->segments[place]] = true;
+        if (is_among_ids || shape_at(items[i], place) == NAMES_MAX)
             items[i]->placeholders |= (uint8_t)(1 << place);
     }
 }
@@ -105,6 +113,17 @@ static size_t run_size(Sighting **items, size_t count, size_t depth, bool splits
            (!splits_kinds || kind_of(items[0]) == kind_of(items[size])))
         size++;
     return size;
+}
+
+static void mark_all_placeholders(const Trace *trace, Sighting **order, size_t deepest,
+                                  bool *is_id) {
+    for (size_t depth = 1; depth <= deepest; depth++) {
+        qsort_r(order, trace->count, sizeof(void *), compare_sightings, &depth);
+        for (size_t i = 0, size; i < trace->count; i += size) {
+            size = run_size(order + i, trace->count - i, depth - 1, false);
+            mark_placeholders(trace, order + i, size, depth - 1, is_id);
+        }
+    }
 }
 
 static int compare_origin_times(const void *first, const void *second) {
@@ -124,13 +143,11 @@ bool patterns_find(Trace *trace, Patterns *patterns) {
         order[i] = &trace->sightings[i];
         deepest = MAX(deepest, order[i]->depth);
     }
-    for (size_t depth = 1; depth <= deepest; depth++) {
-        qsort_r(order, count, sizeof(void *), compare_sightings, &depth);
-        for (size_t i = 0, size; i < count; i += size) {
-            size = run_size(order + i, count - i, depth - 1, false);
-            mark_placeholders(trace, order + i, size, depth - 1);
-        }
-    }
+    /* What the first round finds deep in a path may settle the start of another. */
+    bool is_id[NAMES_MAX] = {0};
+    mark_all_placeholders(trace, order, deepest, is_id);
+    if (memchr(is_id, true, sizeof is_id))
+        mark_all_placeholders(trace, order, deepest, is_id);
     qsort_r(order, count, sizeof(void *), compare_sightings, &deepest);
     for (size_t i = 0; i < count;) {
         Pattern *pattern = &patterns->items[patterns->count++];

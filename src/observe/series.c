@@ -30,6 +30,14 @@ static bool has_other_credentials(const Sighting *sighting) {
            traits_have(sighting->traits, TRAIT_COOKIE);
 }
 
+static uint64_t group_of(const Sighting *sighting, const Sharing *sharing) {
+    uint64_t group = 0;
+    for (size_t i = 0; sighting->caller && i < sharing->claims.count; i++)
+        group = hash_join(
+            group, traits_value(sighting->caller->claims, TRAIT_CLAIM, sharing->claims.items[i]));
+    return group;
+}
+
 static uint64_t key_of(const Sighting *sighting, const Sharing *sharing, bool heeds_vary) {
     uint64_t key = sighting->path;
     for (size_t i = 0; i < sighting->traits.count; i++) {
@@ -44,10 +52,7 @@ static uint64_t key_of(const Sighting *sighting, const Sharing *sharing, bool he
         return hash_join(key, (uintptr_t)sighting->caller);
     if (sharing->is_per_user && sighting->caller)
         key = hash_join(key, sighting->caller->user);
-    for (size_t i = 0; sighting->caller && i < sharing->claims.count; i++)
-        key = hash_join(
-            key, traits_value(sighting->caller->claims, TRAIT_CLAIM, sharing->claims.items[i]));
-    return key;
+    return hash_join(key, group_of(sighting, sharing));
 }
 
 static int compare_steps(const void *first, const void *second) {
@@ -73,7 +78,7 @@ void series_fill(Series *series, const Pattern *pattern, const Sharing *sharing)
             (sharing->audience == AUDIENCE_ADMITTED && !sharing->overlooks_other &&
              has_other_credentials(sighting)))
             continue;
-        series->steps[series->count++] = (Step){sighting};
+        series->steps[series->count++] = (Step){sighting, .group = group_of(sighting, sharing)};
         heeds_vary &= sighting->vary == series->steps[0].sighting->vary;
     }
     for (size_t i = 0; i < series->count; i++)

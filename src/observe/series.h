@@ -22,8 +22,8 @@ typedef struct {
 
 typedef struct {
     const Sighting *sighting;
-    uint64_t key;
-    bool follows; /* the step before has the same key */
+    uint64_t key, group; /* the group is the part of the key that claims give */
+    bool follows;        /* the step before has the same key */
     /* A bit for each link. Its write may have come between the two answers; it did end between the
      * two requests. See links.h. */
     uint64_t overlapped, purged;

@@ -22,12 +22,12 @@ process.chdir(folder);
 async function startOrigin() {
   const origin = {fault: null};
   const server = http.createServer(async ({url}, response) => {
-    if (origin.fault) return origin.fault === 503 && response.writeHead(503).end();
+    if (origin.fault || url === '/never') return origin.fault === 503 && response.writeHead(503).end();
     await sleep((url.startsWith('/search') ? 900 : url.startsWith('/products') ? 150 : 30) * (1 + Math.random()));
-    const control = {'/cart': 'private', '/time': 'no-store'}[url] ?? 'public, max-age=20';
+    const control = {'/cart': 'private', '/time': 'no-store'}[url] ?? 'public, max-age=3600';
     if (/^\/(menu|categories)/.test(url)) return response.end(url);
     response.writeHead(200, {'Cache-Control': control}).flushHeaders();
-    if (url === '/export') await sleep(2500);
+    if (url === '/export') await sleep(1200);
     response.end(String(Math.random()));
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
@@ -35,7 +35,13 @@ async function startOrigin() {
 }
 
 const getter = corral => path => http.get(corral.url, {path}, response => response.resume()).on('error', () => {});
-const see = (page, selector, hasText) => page.locator(selector, {hasText}).first().waitFor();
+const textAt = async (corral, path) => (await fetch(corral.url + path)).text();
+// The message about a purge hides itself again, which a busy machine may not outrun.
+const see = (page, selector, hasText) =>
+  page.locator(selector, {hasText}).first().waitFor({state: selector === '#purged' ? 'attached' : 'visible'});
+// To a browser and to corral alike, this name is not loopback.
+const STRANGE_HOST = 'corral.test';
+const byStrangeName = corral => corral.admin.replace('127.0.0.1', STRANGE_HOST);
 
 async function whileAsking(corral, path, gap, action) {
   const timer = setInterval(() => getter(corral)(path), gap);
@@ -56,17 +62,21 @@ function sendTraffic(corral) {
 async function checkOverview(page, corral) {
   await page.goto(corral.admin);
   for (const [id, text] of Object.entries({
-    verdict: 'All is well', hottest: '/products/trending', slowest: '/export', reasons: 'private', upstreams: '1/1 up',
+    verdict: 'All is well', hottest: '/products/trending', slowest: /\d m?s/, reasons: 'private', upstreams: '1/1 up',
     fleet: '3 in the fleet', 'hit-rate': '%', routes: /GET \/products\/\{id\}.*%.*no-lifetime/, saved: /[1-9]/,
   })) await see(page, '#' + id, text);
 }
 
-async function checkAdviceAndExplain(page) {
-  await page.selectOption('#watch-for', '30s');
+async function checkAdviceAndExplain(page, corral) {
+  await page.selectOption('#watch-for', '1h');
   await page.click('#watch');
-  await see(page, '#watch-state', /Watched ([6-9]|\d\d)[.\d]* s/);
+  await see(page, '#watch-state', 'Watched');
+  await Promise.all(['/menu', '/categories/1', '/categories/2', '/categories/3'].map(async path => {
+    for (let i = 0; i < 50; i++) await textAt(corral, path);
+  }));
+  await see(page, '#watch-state', /Watched (([6-9]|\d\d)[.\d]* s|[.\d]+ min)/);
   await sleep(1000 * (process.env.RUN_FOR ?? 0));
-  if (await page.isVisible('#watch-progress')) await page.click('#watch');
+  await page.click('#watch');
   await see(page, '#findings', '/categories/{id}');
   assert.match(await page.textContent('#advised-conf'), /^\[route GET \/menu\{\$\}\]\nttl = /m);
   await page.fill('#url', '/menu');
@@ -88,7 +98,8 @@ async function takePictures(page) {
 async function checkAwkwardKey(page, corral) {
   const path = `${markup}?api_key=sesame&more=${'x'.repeat(200)}`, row = page.locator('#hottest tr', {hasText: markup});
   const body = () => new Promise(done => http.get(corral.url, {path}, response => response.once('data', data => done(String(data)))));
-  await whileAsking(corral, path, 2, () => row.waitFor());
+  const asking = setInterval(() => getter(corral)(path), 20);
+  await row.waitFor();
   assert.equal(await page.locator('img').count(), 0);
   assert.doesNotMatch(await page.textContent('main'), /sesame/);
 
@@ -106,13 +117,14 @@ async function checkAwkwardKey(page, corral) {
   await row.locator('button').click();
   await see(page, '#purged', 'Purged ' + shown);
   assert.notEqual(await body(), before);
+  clearInterval(asking);
   await page.fill('#name', shown);
   await page.click('#purge button');
   await see(page, '#purged', 'masked or cut short');
 }
 
 async function checkPurgeForm(page, corral) {
-  const body = async () => (await fetch(corral.url + '/kept')).text();
+  const body = () => textAt(corral, '/kept');
   const purge = async (kind, name) => {
     await page.selectOption('#kind', kind);
     await page.fill('#name', name);
@@ -130,8 +142,11 @@ async function checkPurgeForm(page, corral) {
   assert.notEqual(await body(), before);
 }
 
-async function checkToken(page, exposed) {
-  await page.goto(exposed.admin);
+async function checkToken(page, exposed, tokenless) {
+  await page.goto(byStrangeName(tokenless));
+  await see(page, '#verdict', 'set [admin] token');
+  await page.goto(byStrangeName(exposed));
+  assert.equal(await page.evaluate(() => isSecureContext), false);
   await page.fill('#token', 'barley');
   await page.click('#login button');
   await see(page, '#refusal', 'That token is wrong');
@@ -148,12 +163,18 @@ async function checkToken(page, exposed) {
 async function checkLightTraffic(page, corral) {
   await page.goto(corral.admin);
   await see(page, '#verdict', 'No request has come yet');
-  for (let i = 0; i < 4; i++) await (await fetch(corral.url + '/kept')).text();
+  for (let i = 0; i < 4; i++) await textAt(corral, '/kept');
   await see(page, '#hit-rate', '75.0%');
   for (let i = 0; i < 3; i++) await page.waitForResponse(/status$/);
   assert.equal(await page.textContent('#hit-rate'), '75.0%');
   assert.equal(await page.textContent('#spared'), '3');
-  assert.match(await page.getAttribute('#hit-plot polyline', 'points'), /,25 [\d.]+,25$/);
+  await page.waitForFunction(() =>
+    /,25 [\d.]+,25$/.test([...document.querySelectorAll('#hit-plot polyline')].at(-1)?.getAttribute('points')));
+}
+
+async function checkSlowest(page, corral) {
+  await Promise.all([textAt(corral, '/export'), textAt(corral, '/never')]);
+  for (const path of ['/export', '/never']) await see(page, '#slowest tr', new RegExp(`${path}[\\d.]+ s`));
 }
 
 async function checkTrouble(page, corral, origin) {
@@ -164,9 +185,9 @@ async function checkTrouble(page, corral, origin) {
   await page.locator('#traffic-plot polyline.blue').nth(1).waitFor({state: 'attached'});
 
   origin.fault = 'hang';
-  await whileAsking(corral, '/cart', 200, () => see(page, '#verdict', 'is failing: it has answered nothing'));
+  await whileAsking(corral, '/cart', 200, () => see(page, '#verdict', 'default is failing: it has answered nothing'));
   origin.fault = 503;
-  await whileAsking(corral, '/time', 50, () => see(page, '#verdict', /is failing: \d+% of its recent requests failed.*stale/));
+  await whileAsking(corral, '/time', 50, () => see(page, '#verdict', /default is failing: \d+% of its recent requests failed.*stale/));
   await page.screenshot({path: 'status-failing.png'});
 
   writeFileSync('lone.conf', 'nonsense');
@@ -175,7 +196,11 @@ async function checkTrouble(page, corral, origin) {
   corral.process.kill('SIGTERM');
   await see(page, '#verdict', 'Draining');
   corral.process.kill('SIGKILL');
+  await once(corral.process, 'exit');
   await see(page, '#state', 'lost contact');
+  writeFileSync('lone.conf', '');
+  start(binary, corral.process.spawnargs.slice(1));
+  await see(page, '#verdict', /All is well.*No request has come yet/);
 }
 
 async function checkHttp2AndOtherSites(page, corral, tlsPort) {
@@ -210,8 +235,9 @@ shell('openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=a -out site.pem -keyo
 writeFileSync('tls.conf', `[server]\nlisten_tls = ${tlsPort}\ntls_certificate = site.pem\ntls_key = site.key
 [route GET /products/{id}]\n[route /search]\n[route /cart]\n[route /]`);
 writeFileSync('token.conf', '[admin]\ntoken = sesame');
-writeFileSync('lone.conf', '[server]\nshutdown_delay = 1m');
 const origin = await startOrigin();
+writeFileSync('lone.conf', `[server]\nshutdown_delay = 10m
+[upstream hasty]\nurl = ${origin.url}\nfirst_byte_timeout = 1200ms\n[route /never]\nupstream = hasty`);
 const shared = ['--upstream', origin.url, '--redis', `redis://127.0.0.1:${redisPort}`];
 const corral = await startCorral(binary, ['-c', 'tls.conf', ...shared]);
 // A listener on every address trusts nobody, though the test reaches it through loopback.
@@ -219,21 +245,24 @@ const exposed = await startCorral(binary, ['-c', 'token.conf', ...shared], '0.0.
 const lone = await startCorral(binary, ['-c', 'lone.conf', '--upstream', origin.url]);
 await startCorral(binary, shared);
 
-const browser = await chromium.launch({executablePath: shell('command -v chromium'), args: ['--no-proxy-server']});
+const browser = await chromium.launch({executablePath: shell('command -v chromium'),
+  args: ['--no-proxy-server', `--host-resolver-rules=MAP ${STRANGE_HOST} 127.0.0.1`]});
 const page = await browser.newPage({viewport: {width: 1280, height: 800}, ignoreHTTPSErrors: true});
+page.setDefaultTimeout(120000);
 const faults = [];
 page.on('pageerror', error => faults.push(error));
-page.on('request', request => /^(data:|https?:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
+page.on('request', request => /^(data:|https?:\/\/(127\.0\.0\.1|corral\.test):)/.test(request.url()) || faults.push(request.url()));
 const traffic = sendTraffic(corral);
 await checkOverview(page, corral);
-await checkAdviceAndExplain(page);
+await checkAdviceAndExplain(page, corral);
 await takePictures(page);
-await checkAwkwardKey(page, corral);
 clearInterval(traffic);
+await checkAwkwardKey(page, corral);
 await checkPurgeForm(page, corral);
-await checkToken(page, exposed);
+await checkToken(page, exposed, corral);
 await checkHttp2AndOtherSites(page, corral, tlsPort);
 await checkLightTraffic(page, lone);
+await checkSlowest(page, lone);
 await checkTrouble(page, lone, origin);
 assert.deepEqual(faults, []);
 await browser.close();

@@ -68,6 +68,8 @@ TEST(a_watch_ends_by_itself_or_at_a_reload_and_bad_orders_start_none) {
     Run brief = run("%s advise --for 1s --admin %d", binary_path(), corral->admin);
     ck_assert_int_eq(brief.status, 0);
     assert_has(brief.output, "# In 1s, 0 requests reached the origin. No route is advised.");
+    ck_assert_int_eq(
+        run("%s advise --last --admin %d >/dev/full", binary_path(), corral->admin).status, 1);
     assert_status(admin(corral, "/advice", "{\"for\":\"1h\"}"), 202);
     assert_body(get(corral, "/"), "1:");
     instance_reload(corral, "ttl = 1m");

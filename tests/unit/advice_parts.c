@@ -19,6 +19,7 @@ static const struct {
     {"/posts/why-%c /posts/archive", 8, "/posts/{id} /posts/archive"},
     {"/posts/why-%c", 2, "/posts/why-a /posts/why-b"},
     {"/users/%cnn/repos /users/%cob /users/me", 15, "/users/{id}/repos /users/{id} /users/me"},
+    {"/left-%c /tags/left-%c", 8, "/{id} /tags/{id}"},
     {"/api/%cs", 3, "/api/as /api/bs /api/cs"},
 };
 
@@ -70,7 +71,7 @@ static Series series_of(const char *story) {
                                .origin_time = MILLISECOND,
                                .lifetime = UNSTATED,
                                .status = 200};
-        series.steps[series.count++] = (Step){sighting, 1, c > story, written, written};
+        series.steps[series.count++] = (Step){sighting, 1, 0, c > story, written, written};
     }
     return series;
 }
