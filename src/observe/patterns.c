@@ -64,7 +64,7 @@ static int compare_sightings(const void *first, const void *second, void *depth)
 static bool looks_like_slug(Text word) {
     for (size_t i = 0; i < word.size; i++)
         if (char_is_one_of(word.at[i], "-_0123456789"))
-            return true;
+            return word.size > 1;
     return false;
 }
 

@@ -19,7 +19,7 @@ static const struct {
     {"/posts/why-%c /posts/archive", 8, "/posts/{id} /posts/archive"},
     {"/posts/why-%c", 2, "/posts/why-a /posts/why-b"},
     {"/users/%cnn/repos /users/%cob /users/me", 15, "/users/{id}/repos /users/{id} /users/me"},
-    {"/left-%c /tags/left-%c", 8, "/{id} /tags/{id}"},
+    {"/left-%c /-/tags/left-%c", 8, "/{id} /-/tags/{id}"},
     {"/api/%cs", 3, "/api/as /api/bs /api/cs"},
 };
 
