@@ -169,7 +169,7 @@ static void receive(Connection *connection) {
     char *input = connection->server->input;
     __builtin_prefetch(connection->codec);
     __builtin_prefetch((char *)connection->codec + 3 * (size_t)CACHE_LINE);
-    ssize_t size = recv(connection->socket.fd, input, READ_SIZE, 0);
+    ssize_t size = socket_receive(&connection->socket, input, READ_SIZE);
     if (size == 0)
         end_input(connection);
     else if (size < 0 && errno != EAGAIN && errno != EINTR)

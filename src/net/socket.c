@@ -5,7 +5,9 @@
 #include <errno.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 enum { JOINED_SIZE_MAX = 4096 };
 
@@ -42,9 +44,19 @@ void socket_forget(Socket *socket) {
     socket->interest = 0;
 }
 
+/* glibc's send and recv are points of thread cancellation, at two atomic operations each. */
+static ssize_t send_bytes(int fd, Text bytes, int flags) {
+    return syscall(SYS_sendto, (long)fd, bytes.at, bytes.size, (long)(flags | MSG_NOSIGNAL), NULL,
+                   0L);
+}
+
+ssize_t socket_receive(const Socket *socket, char *bytes, size_t room) {
+    return syscall(SYS_recvfrom, (long)socket->fd, bytes, room, 0L, NULL, NULL);
+}
+
 static ssize_t send_from_file(int fd, const Sending *sending, int file, off_t offset) {
     Text before = sending->before;
-    ssize_t sent = before.size ? send(fd, before.at, before.size, MSG_NOSIGNAL | MSG_MORE) : 0;
+    ssize_t sent = before.size ? send_bytes(fd, before, MSG_MORE) : 0;
     if (sent != (ssize_t)before.size)
         return sent;
     ssize_t more = sendfile(fd, file, &offset, sending->body.size);
@@ -56,12 +68,12 @@ static ssize_t send_parts(int fd, const Sending *sending, size_t total) {
     const Text parts[] = {sending->before, sending->body, sending->after};
     int flags = MSG_NOSIGNAL | (sending->has_more ? MSG_MORE : 0);
     if (total == sending->before.size)
-        return send(fd, sending->before.at, total, flags);
+        return send_bytes(fd, sending->before, flags);
     if (total <= JOINED_SIZE_MAX) {
         BUFFER_ON_STACK(joined, JOINED_SIZE_MAX);
         for (size_t i = 0; i < COUNT(parts); i++)
             buffer_add(&joined, parts[i]);
-        return send(fd, joined.at, joined.size, flags);
+        return send_bytes(fd, buffer_text(&joined), flags);
     }
     off_t offset;
     int file = sending->body.size >= ARENA_SIZE_MIN / 2 && !sending->after.size
@@ -97,7 +109,7 @@ SendResult socket_send(Socket *socket, const Sending *sending, size_t *body_sent
 
 SendResult socket_flush(Socket *socket) {
     Buffer *unsent = &socket->unsent;
-    ssize_t sent = unsent->size ? send(socket->fd, unsent->at, unsent->size, MSG_NOSIGNAL) : 0;
+    ssize_t sent = unsent->size ? send_bytes(socket->fd, buffer_text(unsent), 0) : 0;
     if (is_failure(sent))
         return SEND_BROKEN;
     if (sent > 0)

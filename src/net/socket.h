@@ -20,6 +20,9 @@ void socket_wake(Socket *socket);
 /* Ends all events, and leaves the descriptor open. */
 void socket_forget(Socket *socket);
 
+/* As recv. */
+ssize_t socket_receive(const Socket *socket, char *bytes, size_t room);
+
 typedef enum { SEND_WHOLE, SEND_BLOCKED, SEND_BROKEN, SEND_NO_MEMORY } SendResult;
 
 typedef struct {

@@ -1,8 +1,7 @@
 #include "origin/breaker.h"
 
+#include "base/machine.h"
 #include "base/text.h"
-
-#include <assert.h>
 
 enum { FIRST_RAMP = 2, RAMP_MAX = 1024 };
 
@@ -12,12 +11,11 @@ static const Time doubling_time = 500 * MILLISECOND;
 
 static void move(Breaker *breaker, BreakerState state) {
     static const unsigned legal[] = {
-        [BREAKER_CLOSED] = 1 << BREAKER_OPEN,
-        [BREAKER_OPEN] = 1 << BREAKER_RECOVERING,
-        [BREAKER_RECOVERING] = 1 << BREAKER_CLOSED | 1 << BREAKER_OPEN,
+        [BREAKER_CLOSED] = STATE(BREAKER_OPEN),
+        [BREAKER_OPEN] = STATE(BREAKER_RECOVERING),
+        [BREAKER_RECOVERING] = STATE(BREAKER_CLOSED) | STATE(BREAKER_OPEN),
     };
-    assert(legal[breaker->state] & 1U << state);
-    breaker->state = state;
+    MACHINE_MOVE(breaker->state, state, legal);
 }
 
 bool breaker_admits(Breaker *breaker, Time now, bool *is_probe) {

@@ -1,5 +1,7 @@
 #include "origin/channel.h"
 
+#include "base/machine.h"
+
 #include <assert.h>
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -16,14 +18,14 @@ static void watch(Channel *channel) {
 
 static void move(Channel *channel, ChannelState state) {
     static const unsigned legal[] = {
-        [CHANNEL_CONNECTING] = 1 << CHANNEL_OPEN,
-        [CHANNEL_SHAKING_HANDS] = 1 << CHANNEL_OPEN,
-        [CHANNEL_OPEN] = 1 << CHANNEL_SHAKING_HANDS | 1 << CHANNEL_BLOCKED | 1 << CHANNEL_MUTE,
-        [CHANNEL_BLOCKED] = 1 << CHANNEL_OPEN | 1 << CHANNEL_MUTE,
+        [CHANNEL_CONNECTING] = STATE(CHANNEL_OPEN),
+        [CHANNEL_SHAKING_HANDS] = STATE(CHANNEL_OPEN),
+        [CHANNEL_OPEN] =
+            STATE(CHANNEL_SHAKING_HANDS) | STATE(CHANNEL_BLOCKED) | STATE(CHANNEL_MUTE),
+        [CHANNEL_BLOCKED] = STATE(CHANNEL_OPEN) | STATE(CHANNEL_MUTE),
         [CHANNEL_MUTE] = 0,
     };
-    assert(legal[channel->state] & 1U << state);
-    channel->state = state;
+    MACHINE_MOVE(channel->state, state, legal);
     watch(channel);
 }
 
@@ -122,7 +124,7 @@ ssize_t channel_receive(Channel *channel, char *bytes, size_t room, const char *
     if (channel->session) {
         size = libcurl_receive(channel->session, bytes, room, &channel->may_hold_input);
     } else {
-        size = recv(channel->socket.fd, bytes, room, 0);
+        size = socket_receive(&channel->socket, bytes, room);
         channel->may_hold_input = size == (ssize_t)room;
     }
     *fault = NULL;

@@ -1,6 +1,7 @@
 #include "origin/dial.h"
 
-#include <assert.h>
+#include "base/machine.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -10,14 +11,13 @@ static const Time backlog_pause = 10 * MILLISECOND;
 
 static void move(Dial *dial, DialState state) {
     static const unsigned legal[] = {
-        [DIAL_CHOOSING] = 1 << DIAL_RESOLVING | 1 << DIAL_CONNECTING | 1 << DIAL_DONE,
-        [DIAL_RESOLVING] = 1 << DIAL_CHOOSING | 1 << DIAL_DONE,
-        [DIAL_CONNECTING] = 1 << DIAL_CHOOSING | 1 << DIAL_SHAKING_HANDS | 1 << DIAL_DONE,
-        [DIAL_SHAKING_HANDS] = 1 << DIAL_CHOOSING | 1 << DIAL_DONE,
+        [DIAL_CHOOSING] = STATE(DIAL_RESOLVING) | STATE(DIAL_CONNECTING) | STATE(DIAL_DONE),
+        [DIAL_RESOLVING] = STATE(DIAL_CHOOSING) | STATE(DIAL_DONE),
+        [DIAL_CONNECTING] = STATE(DIAL_CHOOSING) | STATE(DIAL_SHAKING_HANDS) | STATE(DIAL_DONE),
+        [DIAL_SHAKING_HANDS] = STATE(DIAL_CHOOSING) | STATE(DIAL_DONE),
         [DIAL_DONE] = 0,
     };
-    assert(legal[dial->state] & 1U << state);
-    dial->state = state;
+    MACHINE_MOVE(dial->state, state, legal);
     alarm_cancel(&dial->alarm);
     list_remove(&dial->waiter.link);
 }

@@ -1,11 +1,10 @@
 #include "origin/fetch.h"
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/metrics.h"
 #include "origin/resend.h"
 #include "policy/freshness.h"
-
-#include <assert.h>
 
 enum { URLS_TRIED_MAX = 3 };
 
@@ -18,14 +17,13 @@ static void send_request(Fetch *fetch, Time now);
 
 static void move(Fetch *fetch, FetchState state) {
     static const unsigned legal[] = {
-        [FETCH_NEW] = 1 << FETCH_QUEUED,
-        [FETCH_QUEUED] = 1 << FETCH_SENDING | 1 << FETCH_DONE,
-        [FETCH_SENDING] = 1 << FETCH_QUEUED | 1 << FETCH_RECEIVING | 1 << FETCH_DONE,
-        [FETCH_RECEIVING] = 1 << FETCH_DONE,
+        [FETCH_NEW] = STATE(FETCH_QUEUED),
+        [FETCH_QUEUED] = STATE(FETCH_SENDING) | STATE(FETCH_DONE),
+        [FETCH_SENDING] = STATE(FETCH_QUEUED) | STATE(FETCH_RECEIVING) | STATE(FETCH_DONE),
+        [FETCH_RECEIVING] = STATE(FETCH_DONE),
         [FETCH_DONE] = 0,
     };
-    assert(legal[fetch->state] & 1U << state);
-    fetch->state = state;
+    MACHINE_MOVE(fetch->state, state, legal);
     alarm_cancel(&fetch->alarm);
 }
 
@@ -294,7 +292,7 @@ static void on_alarm(void *owner) {
 void fetch_start(Fetch *fetch) {
     const Outgoing *outgoing = &fetch->outgoing;
     fetch->upstream = fetch->route->gate->upstream;
-    fetch->caller = (Caller){fetch->route, outgoing->target, fetch->url,
+    fetch->caller = (Caller){fetch->route, outgoing->target, outgoing->block, fetch->url,
                              .is_read = !outgoing->body_size && method_is_safe(outgoing->method)};
     task_init(&fetch->on_slot, fetch->transport->loop, admit, fetch);
     alarm_init(&fetch->alarm, &fetch->transport->alarms, on_alarm, fetch);

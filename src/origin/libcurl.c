@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <errno.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,17 +10,27 @@
 #error "corral needs libcurl 7.87 or later, as in Debian 12 and Ubuntu 24.04"
 #endif
 
-enum { SENT_AT_ONCE = 64 * 1024 };
+enum { SENT_AT_ONCE = 64 * 1024, READ_AT_ONCE = 64 * 1024, GROUP_SIZE_MAX = 8 };
+
+/* Sessions that share tickets and a list of connections. libcurl walks that list at every read and
+ * write, so it is kept short. */
+typedef struct {
+    List link;
+    CURLSH *share;
+    int size;
+} Group;
 
 struct CurlContext {
     CURLM *multi;
-    CURLSH *tickets;
+    List groups;
     Timer timer;
 };
 
 struct CurlSession {
     CurlContext *context;
+    Group *group;
     CURL *handle;
+    SSL *tls; /* libcurl's; NULL until the first read, and in a tunnel without TLS */
     struct curl_slist *address;
     Socket *socket;
     OnHandshake on_handshake;
@@ -80,16 +91,39 @@ static int set_interest(CURL *handle, curl_socket_t fd, int what, void *context,
     return 0;
 }
 
+static void free_group(Group *group) {
+    curl_share_cleanup(group->share);
+    free(group);
+}
+
+static Group *group_with_room(CurlContext *context) {
+    LIST_EACH (link, &context->groups)
+        if (OWNER_OF(link, Group, link)->size < GROUP_SIZE_MAX)
+            return OWNER_OF(link, Group, link);
+    Group *group = calloc(1, sizeof *group);
+    if (!group)
+        return NULL;
+    if (!(group->share = curl_share_init()) ||
+        curl_share_setopt(group->share, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION) !=
+            CURLSHE_OK ||
+        curl_share_setopt(group->share, CURLSHOPT_SHARE, CURL_LOCK_DATA_CONNECT) != CURLSHE_OK) {
+        free_group(group);
+        return NULL;
+    }
+    list_append(&context->groups, &group->link);
+    return group;
+}
+
 CurlContext *libcurl_context_new(Loop *loop) {
     CurlContext *context = calloc(1, sizeof *context);
     if (!context)
         return NULL;
+    list_init(&context->groups);
     timer_init(&context->timer, loop, on_timer, context);
-    if (!(context->multi = curl_multi_init()) || !(context->tickets = curl_share_init())) {
+    if (!(context->multi = curl_multi_init())) {
         libcurl_context_free(context);
         return NULL;
     }
-    curl_share_setopt(context->tickets, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
     curl_multi_setopt(context->multi, CURLMOPT_SOCKETFUNCTION, set_interest);
     curl_multi_setopt(context->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     curl_multi_setopt(context->multi, CURLMOPT_TIMERDATA, context);
@@ -100,7 +134,8 @@ void libcurl_context_free(CurlContext *context) {
     if (!context)
         return;
     curl_multi_cleanup(context->multi);
-    curl_share_cleanup(context->tickets);
+    LIST_EACH (link, &context->groups)
+        free_group(OWNER_OF(link, Group, link));
     timer_cancel(&context->timer);
     free(context);
 }
@@ -147,7 +182,7 @@ static bool set_options(CurlSession *session, const UpstreamConfig *upstream,
     curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, hand_over);
     curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, session);
     curl_easy_setopt(handle, CURLOPT_SOCKOPTFUNCTION, say_connected);
-    curl_easy_setopt(handle, CURLOPT_SHARE, session->context->tickets);
+    curl_easy_setopt(handle, CURLOPT_SHARE, session->group->share);
     /* Without a CA folder, libcurl parses the CA file once and not for each connection. */
     curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
     /* The environment's http_proxy and no_proxy must not divert an API's traffic. */
@@ -165,15 +200,19 @@ static bool set_options(CurlSession *session, const UpstreamConfig *upstream,
 static void free_session(CurlSession *session) {
     curl_easy_cleanup(session->handle);
     curl_slist_free_all(session->address);
+    session->group->size--;
     free(session);
 }
 
 CurlSession *libcurl_start(CurlContext *context, Socket *socket, const UpstreamConfig *upstream,
                            const Endpoint *endpoint, OnHandshake on_handshake, void *owner) {
-    CurlSession *session = malloc(sizeof *session);
+    Group *group = group_with_room(context);
+    CurlSession *session = group ? malloc(sizeof *session) : NULL;
     if (!session)
         return NULL;
+    group->size++;
     *session = (CurlSession){.context = context,
+                             .group = group,
                              .handle = curl_easy_init(),
                              .socket = socket,
                              .input = CURLE_AGAIN,
@@ -218,10 +257,29 @@ SendResult libcurl_send(CurlSession *session, const Sending *sending, size_t *bo
     return unsent->failed ? SEND_NO_MEMORY : libcurl_flush(session);
 }
 
+/* Left alone, OpenSSL takes two system calls for each record, and holds its buffers while idle. */
+static void tune_tls(CurlSession *session) {
+    const struct curl_tlssessioninfo *info = NULL;
+    if (curl_easy_getinfo(session->handle, CURLINFO_TLS_SSL_PTR, &info) != CURLE_OK || !info ||
+        info->backend != CURLSSLBACKEND_OPENSSL || !(session->tls = info->internals))
+        return;
+    SSL_set_read_ahead(session->tls, 1);
+    SSL_set_default_read_buffer_len(session->tls, READ_AT_ONCE);
+    SSL_set_mode(session->tls, SSL_MODE_RELEASE_BUFFERS);
+    /* Python's servers close without an alert, which only some versions of libcurl forgive. A body
+     * with a length or chunks still shows whether it was cut. */
+    SSL_set_options(session->tls, SSL_OP_IGNORE_UNEXPECTED_EOF);
+}
+
 /* libcurl gives one TLS record at a time. An end that follows data is kept for the next call. */
 ssize_t libcurl_receive(CurlSession *session, char *bytes, size_t room, bool *may_hold_more) {
     size_t total = 0;
+    if (!session->tls)
+        tune_tls(session);
     for (size_t size = 1; size && total < room && session->input == CURLE_AGAIN; total += size) {
+        /* Whatever else the socket holds, it will announce. */
+        if (total && session->tls && !SSL_has_pending(session->tls))
+            break;
         size = 0;
         CURLcode result = curl_easy_recv(session->handle, bytes + total, room - total, &size);
         if (!size)

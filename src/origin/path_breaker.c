@@ -18,7 +18,7 @@ static bool is_id(Text segment) {
 
 /* FNV-1a. A client that makes two kinds collide gains nothing that asking for the kind would not.
  */
-static uint64_t mix(uint64_t hash, Text text) {
+uint64_t path_mix(uint64_t hash, Text text) {
     for (size_t i = 0; i < text.size; i++)
         hash = (hash ^ (unsigned char)text.at[i]) * 0x100000001b3;
     return hash;
@@ -28,7 +28,7 @@ uint64_t path_kind(uint64_t route, Text target) {
     uint64_t kind = route;
     for (Text rest = text_cut(&target, '?'); rest.size;) {
         Text segment = text_cut(&rest, '/');
-        kind = mix(mix(kind, is_id(segment) ? TEXT("?") : segment), TEXT("/"));
+        kind = path_mix(path_mix(kind, is_id(segment) ? TEXT("?") : segment), TEXT("/"));
     }
     return kind;
 }
@@ -47,6 +47,14 @@ static FailedUrl *find_url(FailingKind *kind, Path path) {
     return NULL;
 }
 
+/* One scanner, or one user whose account is broken, says nothing of what others would get. */
+static bool fails_for(const FailingKind *kind, uint64_t client) {
+    for (size_t i = 0; i < kind->client_count; i++)
+        if (kind->clients[i] == client)
+            return true;
+    return kind->client_count == FAILED_CLIENTS_MAX;
+}
+
 static Time rest_of(const FailingKind *kind, Time now) {
     return MIN(MAX((now - kind->began) / 2, first_rest), longest_rest);
 }
@@ -61,7 +69,7 @@ static bool fails_throughout(const FailingKind *kind, size_t threshold, Time now
 Time path_breaker_wait(PathBreaker *breaker, Path path, size_t threshold, bool takes_turn,
                        Time now) {
     FailingKind *kind = threshold ? find_kind(breaker, path, now) : NULL;
-    if (!kind || kind->count < threshold)
+    if (!kind || kind->count < threshold || !fails_for(kind, path.client))
         return 0;
     FailedUrl *failed = find_url(kind, path);
     if (!failed && !fails_throughout(kind, threshold, now))
@@ -93,7 +101,7 @@ static FailingKind *add_kind(PathBreaker *breaker, Path path, Time now) {
     }
     place->kind = path.kind;
     place->began = now;
-    place->count = 0;
+    place->count = place->client_count = 0;
     place->probe_at = place->forgotten_at = 0;
     return place;
 }
@@ -103,6 +111,8 @@ bool path_breaker_fail(PathBreaker *breaker, Path path, Time retry_after, size_t
     FailingKind *kind = find_kind(breaker, path, now);
     if (!kind)
         kind = add_kind(breaker, path, now);
+    if (!fails_for(kind, path.client))
+        kind->clients[kind->client_count++] = path.client;
     FailedUrl *failed = find_url(kind, path);
     bool is_new = !failed && kind->count < FAILED_URLS_MAX;
     if (is_new)

@@ -1,12 +1,13 @@
 /* Spares an origin the requests that it keeps failing, and no others. Failures are counted for each
- * kind of path, such as /users/N/avatar, and one success of that kind clears them. It starts
+ * kind of path, such as /users/N/avatar, and one success of that kind clears them. Until many
+ * clients have failed, only those that have are held back. It starts
  * zeroed, takes no lock, and is told the time. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/text.h"
 
-enum { PATH_KINDS_MAX = 32, FAILED_URLS_MAX = 100 };
+enum { PATH_KINDS_MAX = 32, FAILED_URLS_MAX = 100, FAILED_CLIENTS_MAX = 10 };
 
 typedef struct {
     uint64_t url;
@@ -17,7 +18,8 @@ typedef struct {
 typedef struct {
     uint64_t kind;
     Time began, forgotten_at, probe_at;
-    size_t count;
+    size_t count, client_count;
+    uint64_t clients[FAILED_CLIENTS_MAX];
     FailedUrl urls[FAILED_URLS_MAX];
 } FailingKind;
 
@@ -27,9 +29,11 @@ typedef struct {
 } PathBreaker;
 
 typedef struct {
-    uint64_t kind, url;
+    uint64_t kind, url, client;
 } Path;
 
+/* Adds text to a kind, or to what tells a client. */
+uint64_t path_mix(uint64_t hash, Text text);
 /* Equal for targets of one route that differ only in their query, and in segments that are ids. */
 uint64_t path_kind(uint64_t route, Text target);
 

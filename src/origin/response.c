@@ -39,6 +39,19 @@ static size_t find_block_end(Text text, size_t from) {
     return 0;
 }
 
+/* For a whole block. One pass without an early way out becomes vector code; one for each line does
+ * not. */
+static bool has_control(Text block) {
+    const unsigned char *at = (const unsigned char *)block.at;
+    unsigned char found = 0;
+    for (size_t i = 1; i < block.size; i++) {
+        unsigned char c = at[i - 1];
+        bool ends_line = (c == '\n') | ((c == '\r') & (at[i] == '\n'));
+        found |= (unsigned char)(((c < ' ') & (c != '\t') & !ends_line) | (c == 0x7f));
+    }
+    return found;
+}
+
 /* Gives a whole line or block, or nothing yet. Only what comes in pieces is copied. */
 static Text gather(ResponseReader *reader, Text *input, size_t (*find_end)(Text, size_t),
                    size_t size_max) {
@@ -104,8 +117,6 @@ static bool read_fields(ResponseReader *reader, Text block, Fields *fields) {
     *fields = (Fields){.items = fields->items};
     buffer_clear(&reader->unfolded);
     for (Text rest = block, line; (line = next_line(&rest)).size;) {
-        if (text_has_control(line))
-            return false;
         bool is_folded = line.at[0] == ' ' || line.at[0] == '\t';
         if (is_folded ? !fields->count || !unfold(&reader->unfolded, block.size,
                                                   &fields->items[fields->count - 1], line)
@@ -208,8 +219,8 @@ static ResponsePart read_head(ResponseReader *reader, Text *input, Fields *field
         return fail(reader, not_http);
     if (!block.size)
         return RESPONSE_NOTHING;
+    bool is_clean = !has_control(block);
     Text line = next_line(&block);
-    bool is_clean = !text_has_control(line);
     Text version = text_cut(&line, ' ');
     int64_t status;
     if (!is_clean || !text_to_number(text_cut(&line, ' '), &status) || status < 100 ||
@@ -258,7 +269,7 @@ static void read_trailers(ResponseReader *reader, Text *input, Fields *fields) {
     Text block = gather_block(reader, input);
     if (!block.size)
         return;
-    if (!read_fields(reader, block, fields)) {
+    if (has_control(block) || !read_fields(reader, block, fields)) {
         fail(reader, "its trailers are malformed");
         return;
     }

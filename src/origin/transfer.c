@@ -1,5 +1,6 @@
 #include "origin/transfer.h"
 
+#include "base/machine.h"
 #include "origin/dial.h"
 #include "origin/response.h"
 
@@ -33,17 +34,16 @@ struct Transfer {
 };
 
 static void move(Transfer *transfer, RequestState state) {
-    enum { CUT = 1 << REQUEST_GIVEN_UP | 1 << REQUEST_STARVED };
+    enum { CUT = STATE(REQUEST_GIVEN_UP) | STATE(REQUEST_STARVED) };
     static const unsigned legal[] = {
-        [REQUEST_DIALLING] = 1 << REQUEST_AWAITING_UPGRADE | 1 << REQUEST_IN_BODY,
-        [REQUEST_AWAITING_UPGRADE] = 1 << REQUEST_IN_BODY | CUT,
-        [REQUEST_IN_BODY] = 1 << REQUEST_WRITTEN | CUT,
+        [REQUEST_DIALLING] = STATE(REQUEST_AWAITING_UPGRADE) | STATE(REQUEST_IN_BODY),
+        [REQUEST_AWAITING_UPGRADE] = STATE(REQUEST_IN_BODY) | CUT,
+        [REQUEST_IN_BODY] = STATE(REQUEST_WRITTEN) | CUT,
         [REQUEST_WRITTEN] = CUT,
         [REQUEST_GIVEN_UP] = 0,
         [REQUEST_STARVED] = 0,
     };
-    assert(legal[transfer->request] & 1U << state);
-    transfer->request = state;
+    MACHINE_MOVE(transfer->request, state, legal);
 }
 
 static Channel *channel_of(const Transfer *transfer) {
@@ -213,18 +213,30 @@ static void take_head(Transfer *transfer, Fields *fields) {
     transfer->events->on_head(transfer->owner, response->status, fields, response->length);
 }
 
+/* Moves a chunk's data up to that of the chunks before it, over the framing in between. */
+static Text join(Text body, Text data) {
+    if (!body.size)
+        return data;
+    memmove((char *)body.at + body.size, data.at, data.size);
+    return (Text){body.at, body.size + data.size};
+}
+
+/* The input is the transport's own. All the chunks in it make one event, and so one write. */
 static void take_input(Transfer *transfer, Text input) {
     ResponseReader *response = &transfer->response;
     FIELDS_ON_STACK(fields);
+    Text body = TEXT("");
     Text data;
     for (ResponsePart part; (part = response_read(response, &input, &fields, &data));) {
         if (part == RESPONSE_DATA)
-            transfer->events->on_body(transfer->owner, data);
+            body = join(body, data);
         else if (part == RESPONSE_HEAD)
             take_head(transfer, &fields);
         else if (response->status != 100) /* We answer Expect ourselves. */
             transfer->events->on_interim(transfer->owner, response->status, &fields);
     }
+    if (body.size)
+        transfer->events->on_body(transfer->owner, body);
     transfer->progress.was_answered = !response_is_stray(response) &&
                                       (response->status || response->held.size || response->fault);
     /* Bytes after the end would be taken for the start of the next response. */

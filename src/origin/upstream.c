@@ -1,6 +1,7 @@
 #include "origin/upstream.h"
 
 #include "base/log.h"
+#include "cache/key.h"
 
 #include <stdlib.h>
 
@@ -44,7 +45,16 @@ static BreakerState lock_breakers(Upstream *upstream) {
 }
 
 static Path path_of(const Caller *caller) {
-    return (Path){path_kind((uintptr_t)caller->route->gate, caller->target), caller->url};
+    Path path = {path_kind((uintptr_t)caller->route->gate, caller->target), caller->url};
+    for (Text rest = caller->block, name, value; block_next(&rest, &name, &value);) {
+        FieldId id = field_id(name);
+        if (id == FIELD_HOST)
+            path.kind = path_mix(path.kind, value);
+        else if (id == FIELD_X_FORWARDED_FOR || id == FIELD_COOKIE ||
+                 config_names_credential(caller->route->config, name))
+            path.client = path_mix(path.client, value);
+    }
+    return path;
 }
 
 static _Atomic uint64_t *place_of(Upstream *upstream, uint64_t url) {

@@ -39,7 +39,7 @@ typedef struct {
 /* A request, as the breakers see it. */
 typedef struct {
     const Route *route;
-    Text target;
+    Text target, block;
     uint64_t url;
     bool is_read;  /* its URL says what it asks, which a write's does not */
     bool is_probe; /* of an open breaker */

@@ -132,6 +132,15 @@ TEST_EACH(an_idle_limit_that_the_origin_does_not_state_is_learnt, WAYS) {
     assert_corral_closes(stage.origin);
 }
 
+TEST_EACH(a_bare_close_ends_a_body_only_if_nothing_else_would, 2 * WAYS) {
+    Stage stage =
+        stage_with(which % WAYS, which / WAYS ? OK "Content-Length: 3\r\n\r\nhi" : OK "\r\nhi");
+    shutdown(stage.origin->fd, SHUT_WR);
+    Message answer = wire_finish(stage.client);
+    ck_assert_int_eq(answer.status == 200 && answer.is_whole, which < WAYS);
+    wire_close(stage.origin);
+}
+
 /* It comes so late that the next request is already on its way. */
 static bool send_forbidden_body_late(Exchange *exchange, Reply *reply) {
     const char *body = OK "Content-Length: 5\r\n\r\nstray";

@@ -1,8 +1,8 @@
 /* Caps, queues, several addresses and the breaker. */
 #include "test.h"
 
-#include "harness/instance.h"
 #include "harness/redis.h"
+#include "harness/ways.h"
 
 #include <sys/socket.h>
 
@@ -161,13 +161,13 @@ TEST(health_checks_take_an_address_out_and_put_it_back) {
     assert_has(instance_log(corral), "passes its health check");
 }
 
-TEST(the_breaker_opens_fails_fast_and_closes_after_a_probe) {
+TEST_EACH(the_breaker_opens_fails_fast_and_closes_after_a_probe, WAYS) {
     int port = reserve_port();
     int listener = listen_on(port);
     origin_serve(listener);
     origin_answers(.headers = EXPIRED("") "Connection: close\r\n");
-    Instance *corral = instance_with(.upstream = format("http://127.0.0.1:%d", port),
-                                     .conf = UPSTREAM "breaker_failures = 3");
+    Instance *corral = instance_over_with(which, .upstream = format("http://127.0.0.1:%d", port),
+                                          .conf = UPSTREAM "breaker_failures = 3");
     get(corral, "/stale");
     shutdown(listener, SHUT_RDWR);
     for (int i = 0; i < 3; i++)
@@ -196,13 +196,14 @@ static bool fail_as_asked(Exchange *exchange, Reply *reply) {
     return reply->status > 1;
 }
 
-TEST_EACH(broken_urls_cost_no_healthy_url_its_answer, 5) {
+TEST_EACH(broken_urls_cost_no_healthy_url_its_answer, 5 * WAYS) {
     static const int ways[] = {500, 502, 503, 0, 1};
     origin_answers(.script = fail_as_asked);
-    Instance *corral = instance_start(UPSTREAM "first_byte_timeout = 2s");
+    Instance *corral =
+        instance_over(which % WAYS, UPSTREAM "first_byte_timeout = 2s\nconnect_timeout = 30s");
     Wire *broken[30];
     for (size_t i = 0; i < COUNT(broken); i++)
-        broken[i] = begin_get(corral, format("/items/%zu?fail=%d", i, ways[which]));
+        broken[i] = begin_get(corral, format("/items/%zu?fail=%d", i, ways[which / WAYS]));
     for (size_t i = 0; i < COUNT(broken); i++)
         ck_assert_int_ge(wire_finish(broken[i]).status, 500);
     assert_status(ask(corral, "POST /checkout", "", "x"), 200);
@@ -232,6 +233,21 @@ TEST(a_kind_of_path_that_always_fails_is_spared_but_not_its_healthy_urls) {
     assert_status(ask(corral, "PUT /items/1", "", "x"), 200);
     assert_status(get(corral, "/items/0"), 200);
     assert_cache_status(get(corral, "/items/1?fail=503"), "fwd-status=503");
+}
+
+TEST_EACH(one_client_that_always_fails_costs_no_other_its_answer, 4) {
+    static const char *const names[] = {"Authorization", "Cookie", "X-Api-Key", "Host"};
+    origin_answers(.status = 500);
+    Instance *corral =
+        instance_start("bypass = on\npass_host = on\n" UPSTREAM "breaker_failures = 2");
+    const char *start = format("HTTP/1.1\r\n%s%s", which < 3 ? "Host: a\r\n" : "", names[which]);
+    Wire *wire = wire_open(corral->port);
+    int next = 0;
+    AWAIT(wire_send(wire, "GET /orders?page=%d %s: broken\r\n\r\n", next++, start) &&
+          strstr(wire_read(wire).head, "detail=breaker-open"));
+    origin_answers(.status = 200);
+    wire_send(wire, "GET /orders?page=%d %s: healthy\r\n\r\n", next, start);
+    assert_status(wire_finish(wire), 200);
 }
 
 TEST(long_polls_leave_room_for_other_urls) {

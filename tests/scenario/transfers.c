@@ -114,6 +114,14 @@ TEST_EACH(trailers_survive_a_pause_at_the_end_of_a_body, WAYS) {
     }
 }
 
+TEST_EACH(many_small_chunks_arrive_in_order, 2 * WAYS) {
+    const char *chunks = repeated("1\r\na\r\n3;x=y\r\nbcd\r\n", 20000);
+    origin_answers(.raw = format("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%s0\r\n\r\n",
+                                 chunks));
+    Message answer = get(instance_over(which % WAYS, which / WAYS ? "bypass = on" : ""), "/");
+    ck_assert(answer.is_whole && strcmp(answer.body, repeated("abcd", 20000)) == 0);
+}
+
 static bool read_socket_late(Exchange *exchange, Reply *reply) {
     wire_send(exchange->wire, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\n\r\n");
     usleep(300 * 1000); /* an origin that must really be slow */

@@ -94,6 +94,17 @@ TEST(a_kind_that_fails_throughout_gets_one_probe_a_second_until_it_is_forgotten)
               !wait_of(breaker, 1, 105, NOW + 10 * SECOND));
 }
 
+TEST(a_client_that_has_not_failed_is_held_back_only_once_many_have) {
+    PathBreaker *breaker = scratch(sizeof *breaker);
+    for (uint64_t url = 0; url < 200; url++)
+        path_breaker_fail(breaker, (Path){1, url, 1}, 0, 3, NOW);
+    for (uint64_t client = 2; client <= FAILED_CLIENTS_MAX; client++) {
+        ck_assert_int_eq(wait_of(breaker, 1, 1, NOW), 0);
+        path_breaker_fail(breaker, (Path){1, 1, client}, 0, 3, NOW);
+    }
+    ck_assert_int_eq(wait_of(breaker, 1, 1, NOW), SECOND);
+}
+
 TEST(a_request_is_sent_again_only_where_that_can_do_no_harm) {
     const TransferProgress dead = {.was_reused = true, .was_sent = true};
     const TransferProgress fresh = {.was_sent = true};
@@ -203,6 +214,9 @@ TEST(a_response_reads_the_same_in_pieces_of_any_size) {
         {OK " X-A: 1\r\n\r\n", "|!"},
         {OK "Content-Length: 1\r\n 0\r\n\r\n", "|!"},
         {"\r\n\n" OK "Content-Length: 2\r\n\r\nhi", "200[]hi|+"},
+        {OK "X-A: 1\r\r\n\r\n", "|!"},
+        {"HTTP/1.1 200 \x7f\r\n\r\n", "|!"},
+        {CHUNKED "0\r\nX-Sum: \x01\r\n\r\n", "200[]|!"},
         {"SSH-2.0\r\n", "|!"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
