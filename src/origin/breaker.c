@@ -5,8 +5,8 @@
 
 enum { FIRST_RAMP = 2, RAMP_MAX = 1024 };
 
-static const Time first_rest = SECOND;
-static const Time longest_rest = 5 * SECOND;
+/* A probe costs a dead origin nothing, and a longer rest would prolong its outage. */
+static const Time probe_interval = SECOND;
 static const Time doubling_time = 500 * MILLISECOND;
 
 static void move(Breaker *breaker, BreakerState state) {
@@ -18,12 +18,12 @@ static void move(Breaker *breaker, BreakerState state) {
     MACHINE_MOVE(breaker->state, state, legal);
 }
 
-bool breaker_admits(Breaker *breaker, Time now, bool *is_probe) {
-    *is_probe = breaker->state == BREAKER_OPEN && now >= breaker->probe_at;
-    /* A probe that hangs, or whose client leaves, must not keep the breaker open. */
-    if (*is_probe)
-        breaker->probe_at = now + longest_rest;
-    return breaker->state != BREAKER_OPEN || *is_probe;
+Time breaker_wait(const Breaker *breaker, Time now) {
+    return breaker->state == BREAKER_OPEN ? MAX(breaker->probe_at - now, 0) : 0;
+}
+
+void breaker_admit(Breaker *breaker, Time now) {
+    breaker->probe_at = now + probe_interval;
 }
 
 /* Each answer admits one more request, which doubles the load with each round trip. Time doubles it
@@ -49,14 +49,9 @@ void breaker_succeed(Breaker *breaker, bool is_answer, Time now) {
     breaker->failures = 0;
 }
 
-void breaker_fail(Breaker *breaker, bool was_probe, int64_t threshold, Time now) {
-    if (breaker->state == BREAKER_OPEN && was_probe) {
-        breaker->rest = MIN(2 * breaker->rest, longest_rest);
-    } else if (breaker->state != BREAKER_OPEN && threshold && ++breaker->failures >= threshold) {
-        move(breaker, BREAKER_OPEN);
-        breaker->rest = first_rest;
-    } else {
+void breaker_fail(Breaker *breaker, int64_t threshold, Time now) {
+    if (breaker->state == BREAKER_OPEN || !threshold || ++breaker->failures < threshold)
         return;
-    }
-    breaker->probe_at = now + breaker->rest;
+    move(breaker, BREAKER_OPEN);
+    breaker->probe_at = now + probe_interval;
 }

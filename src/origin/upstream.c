@@ -61,7 +61,7 @@ static _Atomic uint64_t *place_of(Upstream *upstream, uint64_t url) {
     return &upstream->healthy_urls[url % HEALTHY_URLS_MAX];
 }
 
-Time upstream_wait(Upstream *upstream, Caller *caller, bool takes_turn, Time now) {
+Time upstream_wait(Upstream *upstream, const Caller *caller, bool takes_turn, Time now) {
     if (now >= upstream->troubled_until)
         return 0;
     const UpstreamConfig *config = caller->route->upstream;
@@ -69,12 +69,12 @@ Time upstream_wait(Upstream *upstream, Caller *caller, bool takes_turn, Time now
     Path path = is_suspect ? path_of(caller) : (Path){0};
     Breaker *breaker = &upstream->breaker;
     BreakerState before = lock_breakers(upstream);
-    Time wait = before == BREAKER_OPEN ? MAX(breaker->probe_at - now, 0) : 0;
+    Time wait = breaker_wait(breaker, now);
     if (!wait && is_suspect)
         wait = path_breaker_wait(&upstream->paths, path, (size_t)config->breaker_failures,
                                  takes_turn, now);
     if (!wait && takes_turn)
-        breaker_admits(breaker, now, &caller->is_probe);
+        breaker_admit(breaker, now);
     settle(upstream, config, before, now);
     return wait;
 }
@@ -123,7 +123,7 @@ void upstream_note_result(Upstream *upstream, const Caller *caller, OriginResult
     if (status)
         breaker_succeed(&upstream->breaker, true, now);
     if (result == ORIGIN_UNREACHABLE)
-        breaker_fail(&upstream->breaker, caller->is_probe, config->breaker_failures, now);
+        breaker_fail(&upstream->breaker, config->breaker_failures, now);
     else if (caller->is_read && result == ORIGIN_SUCCESS)
         path_breaker_succeed(&upstream->paths, path);
     else if (caller->is_read && config->breaker_failures)

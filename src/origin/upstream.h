@@ -41,15 +41,14 @@ typedef struct {
     const Route *route;
     Text target, block;
     uint64_t url;
-    bool is_read;  /* its URL says what it asks, which a write's does not */
-    bool is_probe; /* of an open breaker */
+    bool is_read; /* its URL says what it asks, which a write's does not */
 } Caller;
 
 Upstream *upstream_new(const UpstreamConfig *config);
 
 /* How long until the breakers admit it, or 0 if they do now. With `takes_turn`, it may take the
  * next probe. */
-Time upstream_wait(Upstream *upstream, Caller *caller, bool takes_turn, Time now);
+Time upstream_wait(Upstream *upstream, const Caller *caller, bool takes_turn, Time now);
 
 typedef enum {
     ORIGIN_SUCCESS,

@@ -11,19 +11,19 @@
 
 TEST(the_breaker_opens_on_failures_in_a_row_and_probes_one_at_a_time) {
     Breaker breaker = {0};
-    bool is_probe;
     for (int i = 0; i < 5; i++) {
-        ck_assert(breaker_admits(&breaker, NOW, &is_probe));
+        ck_assert_int_eq(breaker_wait(&breaker, NOW), 0);
+        breaker_admit(&breaker, NOW);
         if (i == 2)
             breaker_succeed(&breaker, false, NOW);
-        breaker_fail(&breaker, false, 3, NOW);
+        breaker_fail(&breaker, 3, NOW);
     }
-    ck_assert(!breaker_admits(&breaker, NOW + SECOND - 1, &is_probe));
-    ck_assert(breaker_admits(&breaker, NOW + SECOND, &is_probe) && is_probe);
-    ck_assert(!breaker_admits(&breaker, NOW + SECOND, &is_probe));
-    breaker_fail(&breaker, true, 3, NOW + SECOND);
-    ck_assert(!breaker_admits(&breaker, NOW + 3 * SECOND - 1, &is_probe));
-    ck_assert(breaker_admits(&breaker, NOW + 3 * SECOND, &is_probe));
+    for (Time now = NOW + SECOND; now < NOW + MINUTE; now += SECOND) {
+        ck_assert_int_eq(breaker_wait(&breaker, now - 1), 1);
+        ck_assert_int_eq(breaker_wait(&breaker, now), 0);
+        breaker_admit(&breaker, now);
+        breaker_fail(&breaker, 3, now);
+    }
 }
 
 TEST(the_breakers_ramp_rises_with_answers_and_with_time) {
