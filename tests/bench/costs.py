@@ -38,6 +38,7 @@ def beside_peers(title, load, with_floor=False):
     with beside_load('Floor') as origin, beside_load('Redis') as redis, several(names, origin, memory_mb=256) as peers, \
             Server('corral', origin, memory_mb=256) as alone, Server('corral', origin, memory_mb=256, redis=redis) as sharing:
         found = dict(zip(['corral', 'With Redis', *names], costs([(server, load) for server in [alone, sharing, *peers]])))
+        assert sharing.metric('redis_up') and not sharing.metric('redis_errors_total'), 'Redis was not in use'
     row(title, *(found.get(name, '') for name in ['corral', 'With Redis', 'Relay', *PEERS]))
     return found
 
