@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 typedef struct {
@@ -63,13 +64,14 @@ typedef struct {
 
 static void *send_download(void *context) {
     Download *download = context;
+    setpriority(PRIO_PROCESS, 0, 19); /* of this thread alone */
     send(download->fd, download->response->bytes, download->response->size, 0);
     close(download->fd);
     free(download);
     return NULL;
 }
 
-/* A body that no socket buffer can take has a thread, so that its reader holds up nobody. */
+/* A body that no socket buffer can take has a thread, so that it holds up no other answer. */
 static void answer(int fd, const Response *response) {
     pthread_t thread;
     served[0]++;
