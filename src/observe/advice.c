@@ -150,6 +150,13 @@ static bool add_obstacles(Buffer *out, const Survey *survey, const Finding *find
                              "so merge this into the conf by hand.\n"));
         return true;
     }
+    for (size_t i = 0; i < pattern_shape(finding->pattern)->depth; i++) {
+        if (word_needs_origin(shape_word(trace, pattern_shape(finding->pattern), i))) {
+            buffer_add(out, TEXT("By its name, the origin must see each request. If that is not "
+                                 "so, add this route by hand.\n"));
+            return true;
+        }
+    }
     bool is_blocked =
         add_obstacle(out, trace, finding->pattern) || shields_add_obstacle(out, survey, finding);
     for (size_t i = 0; i < finding->links.count && !is_blocked; i++)

@@ -102,9 +102,11 @@ static bool find_owners(bool *has_owners, const Series *series, Name claim) {
 bool evidence_weigh(Evidence *evidence, const Series *series, uint64_t links) {
     Census users;
     Census paths;
+    Census addresses;
     Time time = 0;
     bool has_memory = census_init(&users, series->count);
     has_memory &= census_init(&paths, IDS_NEEDED);
+    has_memory &= census_init(&addresses, ADDRESSES_COUNTED);
     *evidence = (Evidence){.refusals = series->refusals};
     for (const Step *step = series->steps; step < series->steps + series->count; step++) {
         if (!step->follows)
@@ -121,12 +123,16 @@ bool evidence_weigh(Evidence *evidence, const Series *series, uint64_t links) {
         census_add(&users, step_user(step));
         census_add(&users, step_user(step - 1));
         census_add(&paths, step->sighting->path);
+        census_add(&addresses, step->sighting->address);
+        census_add(&addresses, step[-1].sighting->address);
     }
     evidence->users = users.count;
     evidence->paths = paths.count;
+    evidence->addresses = addresses.count;
     evidence->time_unchanged = evidence->changes ? time / (Time)evidence->changes : NEVER;
     census_free(&users);
     census_free(&paths);
+    census_free(&addresses);
     return has_memory && find_owners(&evidence->has_owners, series, 0) &&
            find_untested(&evidence->untested, series);
 }
@@ -154,6 +160,11 @@ size_t evidence_users_needed(size_t user_count) {
     return MAX(10, MIN((2 * user_count + 2) / 3, MAX(150, user_count / 10)));
 }
 
+/* Without credentials, an origin can still keep a URL for some addresses. */
+size_t evidence_addresses_needed(size_t address_count) {
+    return (address_count + 1) / 2;
+}
+
 Doubt evidence_doubt(const Evidence *evidence, const Circumstances *circumstances) {
     if (evidence->conflicts)
         return DOUBT_DIFFERS;
@@ -170,6 +181,9 @@ Doubt evidence_doubt(const Evidence *evidence, const Circumstances *circumstance
     if (circumstances->knows_users &&
         evidence->users < evidence_users_needed(circumstances->user_count))
         return DOUBT_FEW_USERS;
+    if (!circumstances->knows_users &&
+        evidence->addresses < evidence_addresses_needed(circumstances->address_count))
+        return DOUBT_FEW_ADDRESSES;
     if (circumstances->knows_users && evidence->untested)
         return DOUBT_PARAMETER;
     return circumstances->has_placeholder && evidence->paths < IDS_NEEDED ? DOUBT_FEW_IDS

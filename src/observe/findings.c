@@ -68,7 +68,8 @@ static Plan try_sharing(Study *study, Sharing sharing) {
                                    .knows_users = sharing.audience != AUDIENCE_ANONYMOUS,
                                    .has_placeholder =
                                        pattern_shape(study->finding->pattern)->placeholders != 0,
-                                   .user_count = study->population->user_count};
+                                   .user_count = study->population->user_count,
+                                   .address_count = study->survey->trace->addresses.count};
     choose_links(study, &plan);
     drop_idle_parameters(study, &plan);
     if (sharing.auth && !sharing.is_per_user) {

@@ -27,28 +27,6 @@ static void add_url(Buffer *out, Text url, bool is_json) {
     buffer_free(&shown);
 }
 
-/* Each trusted proxy appends its own peer, so the client is the last address that is not one. */
-static Ip client_address(const CacheRequest *request) {
-    Ip client = request->http.peer;
-    if (!fields_have(&request->http.fields, FIELD_X_FORWARDED_FOR))
-        return client;
-    bool has_found = false;
-    FIELDS_EACH (field, &request->http.fields) {
-        Text rest = field->id == FIELD_X_FORWARDED_FOR ? field->value : TEXT("");
-        Ip ip;
-        for (Text item; list_next_item(&rest, &item);) {
-            Text host = item;
-            int port;
-            if (!ip_parse(item, &ip) && !(host_split(item, &host, &port) && ip_parse(host, &ip)))
-                continue;
-            if (!has_found || !server_trusts(&request->route->config->server, ip))
-                client = ip;
-            has_found = true;
-        }
-    }
-    return client;
-}
-
 static void add_address(Buffer *out, const CacheRequest *request) {
     static _Thread_local struct {
         Ip ip;

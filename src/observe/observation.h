@@ -47,3 +47,5 @@ typedef struct {
 
 /* The client's own X-Request-Id if it is fit for a log, or else `id`, which is drawn if it is 0. */
 void request_id_add(Buffer *out, const CacheRequest *request, uint64_t *id);
+/* As the access log gives it. */
+Ip client_address(const CacheRequest *request);

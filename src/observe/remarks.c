@@ -80,6 +80,10 @@ static void add_doubt(Buffer *out, const Trace *trace, const Plan *plan) {
         buffer_format(out,
                       "%zu users were compared, and it takes %zu; the rest may not be allowed it",
                       evidence->users, plan->users_needed);
+    else if (plan->doubt == DOUBT_FEW_ADDRESSES)
+        buffer_format(out,
+                      "it takes %zu client addresses, and had %zu; the rest may not be allowed it",
+                      evidence_addresses_needed(trace->addresses.count), evidence->addresses);
     else if (plan->doubt == DOUBT_PARAMETER)
         buffer_format(out, "no two users were compared with %s%s, which may pick a user's own data",
                       evidence->untested->name ? "the parameter " : "one of its parameters",

@@ -6,6 +6,7 @@
 #include "http/date.h"
 #include "http/directives.h"
 #include "http/target.h"
+#include "observe/observation.h"
 #include "observe/patterns.h"
 #include "observe/vocabulary.h"
 
@@ -232,6 +233,9 @@ static void read_answer(Trace *trace, Sighting *sighting, const Sample *sample) 
     sighting->is_cached = sample->is_stored && (sighting->lifetime || request->route->min_ttl ||
                                                 request->route->ignore_cache_control);
     sighting->path = hash_path(trace, request);
+    Ip address = client_address(request);
+    sighting->address = (uint32_t)trace_hash(trace, (Text){(const char *)&address, sizeof address});
+    census_add(&trace->addresses, sighting->address);
     fits &= add_credentials(trace, sighting, sample);
     sighting->own_headers = sighting->caller ? 0 : hash_own_headers(trace, &request->http.fields);
     fits &= add_parameters(trace, sighting, target_query(request->target));

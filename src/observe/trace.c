@@ -20,6 +20,7 @@ Trace *trace_new(void) {
     if (trace->sightings && trace->traits && trace->callers && trace->names &&
         census_init(&trace->name_indexes, NAMES_MAX - 1) &&
         census_init(&trace->header_kinds, HEADER_KINDS_MAX) &&
+        census_init(&trace->addresses, ADDRESSES_COUNTED) &&
         census_init(&trace->caller_indexes, CALLERS_MAX))
         return trace;
     trace_free(trace);
@@ -36,6 +37,7 @@ void trace_free(Trace *trace) {
     census_free(&trace->name_indexes);
     census_free(&trace->caller_indexes);
     census_free(&trace->header_kinds);
+    census_free(&trace->addresses);
     free(trace);
 }
 

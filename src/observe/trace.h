@@ -14,6 +14,7 @@ enum {
     NAMES_MAX = 20000,
     NAME_SIZE = 64,
     SEGMENTS_MAX = 8,
+    ADDRESSES_COUNTED = 15,
 };
 
 /* A word that is safe to print in a conf, by its index. 0 is no name. */
@@ -57,7 +58,7 @@ typedef struct {
     uint64_t answer; /* status, headers and body; 0 if it cannot be compared */
     /* Below NAMES_MAX a Name, and otherwise the hash of an id. */
     uint32_t segments[SEGMENTS_MAX];
-    uint32_t vary, origin_time;
+    uint32_t vary, origin_time, address;
     uint32_t own_headers; /* those of the API's own making, which may say who asks */
     int32_t lifetime;     /* the origin's, in seconds, or UNSTATED */
     uint16_t status;
@@ -73,7 +74,7 @@ typedef struct {
     Caller *callers;
     char (*names)[NAME_SIZE];
     size_t count, trait_count, caller_count, name_count;
-    Census name_indexes, caller_indexes, header_kinds;
+    Census name_indexes, caller_indexes, header_kinds, addresses;
     uint64_t salt;
 } Trace;
 

@@ -21,7 +21,7 @@ static bool has_any_part(Text name, const char *parts) {
 }
 
 Text parameter_tracking_family(Text name) {
-    return find_family(name, "utm_ fbclid gclid msclkid mc_ _ga _ cachebust");
+    return find_family(name, "utm_ fbclid gclid msclkid mc_cid mc_eid _ga _ cachebust");
 }
 
 Text cookie_tracking_family(Text name) {
@@ -87,6 +87,12 @@ bool word_is_api_root(Text word) {
 
 bool word_names_people(Text word) {
     return has_any_part(word, "user account member customer profile people person employee");
+}
+
+bool word_needs_origin(Text word) {
+    return text_like_any(word, "health healthz healthcheck ready readyz readiness livez liveness "
+                               "ping heartbeat login logout signin signout track pixel beacon "
+                               "click unsubscribe verify confirm token csrf nonce");
 }
 
 bool claim_suggests_authority(Text name) {

@@ -37,6 +37,8 @@ bool word_is_reserved(Text word);
 bool word_is_api_root(Text word);
 /* Such as "users", whose items often have an alias for whoever asks. */
 bool word_names_people(Text word);
+/* Such as "health" or "logout": the request matters, however alike its answers are. */
+bool word_needs_origin(Text word);
 /* A claim such as this is worth keying on even if everyone who was seen had one value of it: the
  * first user with another may be allowed more, or less. */
 bool claim_suggests_authority(Text name);

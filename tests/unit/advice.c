@@ -260,6 +260,17 @@ static void own_draft_among_changes(Visit *visit) {
         visit->url = visit->body = "/other";
 }
 
+static void for_the_office_alone(Visit *visit) {
+    visit->credential = "";
+    visit->headers = format("X-Forwarded-For: 192.0.2.%d\r\n", visit->user);
+    visit->body = visit->url = visit->user < 3 ? "/staff" : visit->url;
+}
+
+static void health_checks(Visit *visit) {
+    visit->credential = "";
+    visit->body = visit->url = "/api/health";
+}
+
 static void unpaid(Visit *visit) {
     if (visit->number == 700) {
         visit->url = "/items/77";
@@ -331,6 +342,9 @@ static const struct {
     {AUTH, made_up_words, "[route GET /items/{id}]\n" ALL, "would match"},
     {"", owned_by_an_unknown_header, "one user alone", "[route"},
     {"", with_an_idle_unknown_header, "[route GET /items/{id}]\nttl = 10s\n", "Not shared"},
+    {"[server]\ntrusted_proxies = ::/0\n", for_the_office_alone, "[route GET /items/",
+     "[route GET /staff"},
+    {"", health_checks, "the origin must see each request", "\n[route"},
     {"", same, "With an [auth] section, users could share it", "share_by"},
     {"", by_user, "key_headers = authorization\n", "With an [auth]"},
     {"", anonymous, "[route GET /items/{id}]\nttl = 10s\n", "key_headers"},
