@@ -208,7 +208,7 @@ static void hand_over(Daemon *daemon, int caller) {
                         &errors)) {
         enter(daemon, HANDING_OVER);
         daemon->upgrade_caller = caller;
-        log_info("starting process %d to take over", (int)daemon->successor.pid);
+        log_info("starting a new process to take over");
     } else {
         refuse_handover(daemon, caller, buffer_text(&errors));
     }

@@ -16,7 +16,7 @@ typedef enum {
 } HandoverSocket;
 
 typedef enum {
-    STEP_LINKED = 'L', /* new: I hear purges now, so send the cache */
+    STEP_LINKED = 'L', /* new: my process id follows; I hear purges now, so send the cache */
     STEP_READY = 'R',  /* new: nothing more can fail */
     STEP_FAILED = 'F', /* new: the lines that follow say why */
     STEP_GO = 'G',     /* old: accept clients; I am draining */

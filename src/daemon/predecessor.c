@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "daemon/handover.h"
+#include "daemon/system.h"
 #include "persist/snapshot.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 static int sockets[HANDOVER_SOCKET_COUNT] = {-1};
+static pid_t predecessor;
 
 static int take_descriptor(Text word) {
     int64_t fd;
@@ -28,7 +30,11 @@ bool predecessor_find(Listeners *listeners) {
         listeners_inherit(listeners, take_descriptor(text_after(word, is_systemds)), is_systemds);
     }
     unsetenv(HANDOVER_VARIABLE);
-    return sockets[HANDOVER_STEPS] >= 0;
+    if (sockets[HANDOVER_STEPS] < 0)
+        return false;
+    predecessor = getppid();
+    system_become_systemds_child();
+    return true;
 }
 
 static bool say(HandoverStep step, Text text) {
@@ -41,7 +47,9 @@ static bool say(HandoverStep step, Text text) {
 
 bool predecessor_take_cache(Relay *relay, Cache *cache, const Config *config, Buffer *errors) {
     RelayLink link = {.in = sockets[HANDOVER_PURGES_DOWN], .out = sockets[HANDOVER_PURGES_UP]};
-    FILE *stream = relay_attach(relay, PREDECESSOR, link) && say(STEP_LINKED, TEXT(""))
+    BUFFER_ON_STACK(pid, 24);
+    buffer_add_number(&pid, getpid());
+    FILE *stream = relay_attach(relay, PREDECESSOR, link) && say(STEP_LINKED, buffer_text(&pid))
                        ? fdopen(sockets[HANDOVER_CACHE], "r")
                        : NULL;
     SnapshotResult result =
@@ -52,7 +60,7 @@ bool predecessor_take_cache(Relay *relay, Cache *cache, const Config *config, Bu
         buffer_format(errors, "cannot take over the cache: %s\n", result.fault);
         return false;
     }
-    log_info("took over %zu entries from process %d", result.entries, (int)getppid());
+    log_info("took over %zu entries from process %d", result.entries, (int)predecessor);
     ledger_advance(cache->ledger, result.position);
     /* The fleet that this process leaves goes on purging. */
     if (result.position.epoch && !config->redis.url.size)

@@ -4,8 +4,8 @@
 #include "daemon/listeners.h"
 #include "daemon/relay.h"
 
-/* Before any thread starts. False if this process is not a successor, and then only
- * predecessor_report_failure may be called. Its listening sockets go to `listeners`. */
+/* Before any thread starts, since it may fork. False if this process is not a successor, and then
+ * only predecessor_report_failure may be called. Its listening sockets go to `listeners`. */
 bool predecessor_find(Listeners *listeners);
 /* Links the relay, and fills the cache. False after adding a line to `errors`. */
 bool predecessor_take_cache(Relay *relay, Cache *cache, const Config *config, Buffer *errors);

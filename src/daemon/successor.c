@@ -42,13 +42,16 @@ static void stop_talking(Successor *successor) {
 static void fail(Successor *successor, Text faults) {
     int status = 0;
     kill(successor->pid, SIGKILL);
-    while (waitpid(successor->pid, &status, 0) < 0 && errno == EINTR)
+    kill(successor->child, SIGKILL);
+    while (waitpid(successor->child, &status, 0) < 0 && errno == EINTR)
         continue;
     stop_talking(successor);
     relay_detach(successor->relay, SUCCESSOR);
     enter(successor, SUCCESSOR_ABSENT);
     BUFFER_ON_STACK(cause, 128);
-    if (WIFEXITED(status))
+    if (!status)
+        buffer_add(&cause, TEXT("the new process ended before it was ready\n"));
+    else if (WIFEXITED(status))
         buffer_format(&cause, "the new process exited with status %d\n", WEXITSTATUS(status));
     else
         buffer_format(&cause, "the new process ended by signal %d\n", WTERMSIG(status));
@@ -74,7 +77,10 @@ static void send_cache(void *owner) {
 }
 
 /* The link comes first, so each purge is in the cache as sent, or follows it, or both. */
-static void start_sending(Successor *successor) {
+static void start_sending(Successor *successor, Text pid) {
+    int64_t number;
+    if (text_to_number(pid, &number) && number > 1 && number <= INT32_MAX)
+        successor->pid = (pid_t)number;
     int *sockets = successor->sockets;
     RelayLink link = {.in = sockets[HANDOVER_PURGES_UP], .out = sockets[HANDOVER_PURGES_DOWN]};
     sockets[HANDOVER_PURGES_UP] = sockets[HANDOVER_PURGES_DOWN] = -1;
@@ -99,6 +105,7 @@ static void give_way(Successor *successor) {
         return;
     }
     stop_talking(successor);
+    waitpid(successor->child, NULL, WNOHANG);
     enter(successor, SUCCESSOR_SERVING);
     successor->on_ended(successor->owner, TEXT(""));
 }
@@ -107,14 +114,15 @@ static void on_step(evutil_socket_t fd, short what, void *context) {
     Successor *successor = context;
     char packet[HANDOVER_PACKET_SIZE_MAX] = "";
     ssize_t size = what & EV_READ ? recv(fd, packet, sizeof packet, MSG_DONTWAIT) : 0;
+    Text rest = text_after((Text){packet, (size_t)MAX(size, 0)}, 1);
     if (!(what & EV_READ))
         fail(successor, TEXT("the new process did not get ready in time\n"));
     else if (packet[0] == STEP_LINKED && successor->state == SUCCESSOR_STARTING)
-        start_sending(successor);
+        start_sending(successor, rest);
     else if (packet[0] == STEP_READY && successor->state == SUCCESSOR_LOADING)
         give_way(successor);
     else if (size >= 0 || errno != EAGAIN)
-        fail(successor, text_after((Text){packet, (size_t)MAX(size, 0)}, 1));
+        fail(successor, rest);
 }
 
 typedef struct {
@@ -173,13 +181,14 @@ bool successor_start(Successor *successor, char **arguments, const Listeners *li
     if (!successor->sender && !(successor->sender = system_start_loop("corral-handover")))
         error = EAGAIN;
     if (!error)
-        error = spawn(&successor->pid, arguments, theirs, listeners);
+        error = spawn(&successor->child, arguments, theirs, listeners);
     close_sockets(theirs);
     if (error) {
         close_sockets(successor->sockets);
         buffer_format(errors, "cannot run %s: %s\n", arguments[0], strerror(error));
         return false;
     }
+    successor->pid = successor->child;
     task_init(&successor->sending, successor->sender, send_cache, successor);
     event_assign(&successor->event, loop_events(successor->loop),
                  successor->sockets[HANDOVER_STEPS], EV_READ | EV_PERSIST, on_step, successor);

@@ -24,7 +24,8 @@ typedef struct {
     void *owner;
 
     SuccessorState state;
-    pid_t pid;
+    pid_t child;
+    pid_t pid; /* the child's, or that of a process that it has forked to serve */
     int sockets[HANDOVER_SOCKET_COUNT];
     struct event event;
     Loop *sender;

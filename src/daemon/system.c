@@ -73,3 +73,15 @@ void system_notify(const char *state) {
            (socklen_t)(offsetof(struct sockaddr_un, sun_path) + path.size));
     close(fd);
 }
+
+/* systemd waits only for a main process that is its own child. It would follow SIGTERM with SIGKILL
+ * at once for any other, and it judges that when it is first told of the process. */
+void system_become_systemds_child(void) {
+    pid_t parent = getpid();
+    if (!getenv("NOTIFY_SOCKET"))
+        return;
+    if (fork() > 0)
+        _exit(EXIT_SUCCESS);
+    while (getppid() == parent)
+        usleep(1000);
+}

@@ -14,3 +14,5 @@ size_t system_cpu_count(void);
 Loop *system_start_loop(const char *name);
 /* Tells systemd, if it is listening. */
 void system_notify(const char *state);
+/* Under systemd, goes on as an orphan with a new process id. Before any thread starts. */
+void system_become_systemds_child(void);

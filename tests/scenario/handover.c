@@ -264,6 +264,21 @@ TEST(systemd_is_told_of_the_new_main_process_and_of_no_stop) {
         assert_has(string_of(wire_take(wire, SIZE_MAX)), states[i]);
 }
 
+/* This process adopts orphans, as systemd does. */
+TEST(under_systemd_the_new_process_is_its_child_from_the_start) {
+    origin_answers(.headers = CACHEABLE);
+    Instance *corral = instance_with(.prelude = "export NOTIFY_SOCKET=notify");
+    instance_set_conf(corral, "ttl = soon");
+    assert_refused(corral, "ttl: expected a duration");
+    instance_set_conf(corral, "");
+    Wire *write = open_write(corral, "/b");
+    pid_t old = instance_hand_over(corral);
+    assert_has(read_file(format("/proc/%d/status", corral->pid)), format("PPid:\t%d\n", getpid()));
+    finish_write(write);
+    ck_assert_int_eq(reap(old, 0), 0);
+    assert_body(get(corral, "/a"), "1:");
+}
+
 TEST_EACH(a_socket_from_systemd_serves_and_is_handed_on, 2) {
     origin_answers(.headers = CACHEABLE);
     int port = reserve_port();
