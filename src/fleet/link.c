@@ -36,6 +36,7 @@ struct Link {
     List pending;
     Timer timer, idle_timer;
     Time timer_due, resumed_at, moved_at;
+    Time *bodies_moved_at;
     uint64_t moved, reply_size;
     Pending greetings[GREETINGS_MAX], reloads[SCRIPT_COUNT], ping;
     size_t greeting_count, greetings_left;
@@ -67,8 +68,8 @@ static void answer(const Pending *pending, const redisReply *reply) {
 
 static void note_moved(Link *link, size_t size) {
     link->moved += size;
-    if (size && link->role == LINK_BODIES)
-        link->moved_at = clock_now();
+    if (size && link->role == LINK_BODIES && !list_is_linked(&link->ping.link))
+        *link->bodies_moved_at = link->moved_at = clock_now();
 }
 
 /* Sending */
@@ -277,8 +278,10 @@ static Time deadline_of(const Link *link, const Pending *pending) {
     Time start = MAX(pending->sent_at, link->resumed_at);
     if (link->role == LINK_BODIES)
         return MAX(start, link->moved_at) + timeout + body_stall_time;
-    /* A greeting also waits for DNS, the connection and TLS. */
-    return start + (link->phase == LINK_READY ? timeout : 4 * timeout) +
+    /* A greeting also waits for DNS, the connection and TLS. And large bodies, which the whole
+     * fleet may be reading at once, slow both Redis and the way to it. */
+    bool is_slowed = link->phase != LINK_READY || *link->bodies_moved_at > start - timeout;
+    return start + (is_slowed ? 4 * timeout : timeout) +
            (Time)(link->moved - pending->moved_before) / BYTES_PER_MICROSECOND;
 }
 
@@ -319,6 +322,7 @@ Link *link_open(const LinkContext *context, LinkRole role, const Destination *de
                    .events = events,
                    .owner = owner,
                    .role = role,
+                   .bodies_moved_at = context->bodies_moved_at,
                    .socket = redis_socket_open(context, destination, &socket_events, link),
                    .reader = redisReaderCreate(),
                    .holders = 1};

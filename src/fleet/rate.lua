@@ -96,7 +96,13 @@ local actions = {}
 
 function actions.take()
     local rates = order.rates
-    for i, rate in ipairs(rates) do load(KEYS[i], rate) end
+    for i, rate in ipairs(rates) do
+        load(KEYS[i], rate)
+        -- Redis has lost what the caller remembers, so the caller decides until that is restored.
+        for _, window in ipairs(rate.windows) do
+            if window.total < window.shared_total then return {} end
+        end
+    end
     local at, before = now + math.max(0, order.earliest), 0
     local upstream_at = rates[2] and next_turn_in(rates[2], now)
     while at ~= before do

@@ -52,9 +52,11 @@ static void go_alone(Share *share) {
         Budget *budget = rate_lock(share->rate);
         for (size_t i = 0; budget->instances > 1 && i < budget->count; i++) {
             Account *account = &budget->accounts[i];
+            /* Turns that the copy lacks come after the last one that it has. */
+            Time last = MAX(now, meter_time_leaving(&account->shared, 0) + sync_interval);
             if (account->window.length <= short_window_max)
                 meter_add(&account->shared, account->window.length,
-                          (MeterMark){now, account->window.count});
+                          (MeterMark){last, account->window.count});
         }
         rate_unlock(share->rate);
         share->lost_at = now;
@@ -204,8 +206,10 @@ static void on_synced(void *owner, const redisReply *reply) {
         timer_set(&share->timer, sync_interval);
 }
 
-static json_t *window_json(RateWindow window, RatePriority priority) {
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:b}", "length", milliseconds(window.length),
+static json_t *window_json(const Account *account, RatePriority priority) {
+    RateWindow window = account->window;
+    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:b}", "shared_total",
+                     (json_int_t)account->shared_total, "length", milliseconds(window.length),
                      "span", milliseconds(window_span(window)), "tolerance",
                      (json_int_t)(window_tolerance(window) / MILLISECOND), "count",
                      (json_int_t)window.count, "limit", (json_int_t)window_limit(window, priority),
@@ -217,7 +221,7 @@ static json_t *rate_json(const RateOrder *order, size_t level, Time now) {
     const Budget *budget = rate_lock(order->rates[level]);
     json_t *windows = json_array();
     for (size_t i = 0; i < budget->count; i++)
-        windows = append(windows, window_json(budget->accounts[i].window, query->priority));
+        windows = append(windows, window_json(&budget->accounts[i], query->priority));
     rate_unlock(order->rates[level]);
     Time booked_at = query->booked_at[level];
     return json_pack("{s:o, s:b, s:o}", "windows", windows, "obeys_origin",

@@ -11,7 +11,8 @@
 typedef struct {
     Loop *loop;
     const RedisConfig *config;
-    SSL_CTX *tls; /* NULL for none */
+    SSL_CTX *tls;          /* NULL for none */
+    Time *bodies_moved_at; /* when a link for bodies last moved any bytes */
 } LinkContext;
 
 typedef struct {

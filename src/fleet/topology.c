@@ -14,6 +14,7 @@ static const Time unused_node_time = 10 * SECOND;
 
 struct Topology {
     LinkContext context;
+    Time bodies_moved_at;
     const TopologyEvents *events;
     void *owner;
     List nodes;
@@ -356,6 +357,7 @@ Topology *topology_new(Loop *loop, const RedisConfig *config, const TopologyEven
         return NULL;
     }
     topology->context = context;
+    topology->context.bodies_moved_at = &topology->bodies_moved_at;
     topology->events = events;
     topology->owner = owner;
     list_init(&topology->nodes);

@@ -173,7 +173,10 @@ void turn_hear(Turn *turn, int status, const Fields *fields) {
     if (!rate || !turn->obeys_origin || !rate_fields_read(status, fields, clock_wall(), &allowance))
         return;
     allowance.until += now;
-    allowance.remaining -= rate->in_progress;
+    /* The other instances are taken to have as many requests on their way as this one. */
+    int64_t instances = rate_lock(rate)->instances;
+    rate_unlock(rate);
+    allowance.remaining -= rate->in_progress * MAX(1, instances);
     rate_obey(rate, allowance, now);
 }
 

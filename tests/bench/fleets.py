@@ -257,7 +257,10 @@ class Line:
 
     def accept(self):
         while True:
-            ends = [self.listener.accept()[0], socket.create_connection(('127.0.0.1', self.redis.port))]
+            try:
+                ends = [self.listener.accept()[0], socket.create_connection(('127.0.0.1', self.redis.port))]
+            except ConnectionRefusedError:
+                return
             for direction, (source, sink) in enumerate([ends, ends[::-1]]):
                 sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 packets = queue.SimpleQueue()

@@ -137,6 +137,18 @@ TEST(what_redis_loses_is_restored_once) {
     ck_assert_int_eq(spend(instance_start(UPSTREAM "max_rate = 100/d"), 99), 70);
 }
 
+TEST(no_turn_is_given_between_the_loss_of_the_count_and_its_return) {
+    RedisServer *redis = redis_start("");
+    Instance *corral = fleet_of(1, UPSTREAM "max_rate = 5/d")[0];
+    ck_assert_int_eq(spend(corral, 99), 5);
+    await_remaining(corral, 0);
+    for (int i = 0; i < 5; i++) {
+        AWAIT(strstr(redis_say(redis, "KEYS *:rate:*"), "rate"));
+        redis_say(redis, "FLUSHALL");
+        ck_assert_int_eq(spend(corral, 99), 0);
+    }
+}
+
 static bool hang_up_once(Exchange *exchange, Reply *reply) {
     return exchange->number != 2;
 }

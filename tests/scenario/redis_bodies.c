@@ -157,3 +157,21 @@ TEST_EACH(bodies_on_their_way_count_against_memory, 2) {
     for (int i = 0; i < 2 && !IS_SANITIZED; i++)
         ck_assert_int_le(instance_memory(fleet[i], "VmHWM"), MEMORY / 100 * 115 + 40 * MB);
 }
+
+TEST(a_redis_that_is_slow_while_it_sends_a_body_is_not_lost) {
+    origin_answers(.headers = CACHEABLE, .size = 4 * MB);
+    RedisServer *redis = redis_start("");
+    get(instance_start("[redis]\ntimeout = 10s"), "/");
+    redis_await_settled(redis);
+    Relay *relay = relay_start(redis);
+    relay->megabits = 16;
+    Instance *reader = instance_with(.conf = "[redis]\ntimeout = 2s", .redis = relay->url);
+    AWAIT(metric(reader, "redis_up"));
+    Wire *wire = begin_get(reader, "/");
+    AWAIT(redis_figure(redis, "total_net_output_bytes:") > 2 * MB);
+    ck_assert_str_eq(redis_say(redis, "CLIENT PAUSE 3500 ALL"), "OK");
+    assert_pattern(wire_finish(wire), 4 * MB);
+    redis_say(redis, "PING");
+    assert_nobody_lost_redis(ALONE(reader));
+    assert_fetches(1);
+}
