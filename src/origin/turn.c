@@ -142,7 +142,7 @@ TurnState turn_take(Turn *turn, RatePriority priority, Time deadline) {
         return turn->state;
     if (turn->answer.verdict == RATE_TOO_LATE) {
         turn->retry_after = MAX(1, turn->answer.at - now);
-        metric_add(METRIC_RATE_REFUSED, 1);
+        metric_add(METRIC_RATE_REFUSED, turn->priority != RATE_FOR_EARLY_REFRESH);
         move_to(turn, TURN_REFUSED);
     } else if (turn->answer.verdict == RATE_BOOKED && now >= turn->answer.at) {
         timer_cancel(&turn->timer);

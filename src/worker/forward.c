@@ -129,6 +129,7 @@ static void describe_fetch(Forward *forward, Worker *worker, const ForwardOrder 
     fetch->shares_a_quota = route_lends_credential(request->route) &&
                             (!request->has_credentials || request->is_admitted);
     fetch->is_urgent = order->is_urgent;
+    fetch->is_early = order->is_early;
 }
 
 bool forward_prepare(Forward *forward, Worker *worker, const ForwardOrder *order) {

@@ -18,7 +18,7 @@ typedef struct {
     uint64_t request_id; /* for the origin's log, or 0 */
     const FetchEvents *events;
     void *owner;
-    bool is_urgent;
+    bool is_urgent, is_early; /* see Fetch */
 } ForwardOrder;
 
 /* It lives in its owner, and starts zeroed. */
