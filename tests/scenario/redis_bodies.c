@@ -155,7 +155,7 @@ TEST_EACH(bodies_on_their_way_count_against_memory, 2) {
             assert_pattern(wire_finish(wires[i]), size);
     }
     for (int i = 0; i < 2 && !IS_SANITIZED; i++)
-        ck_assert_int_le(instance_memory(fleet[i], "VmHWM"), MEMORY / 100 * 115 + 40 * MB);
+        ck_assert_int_le(instance_memory(fleet[i], "VmHWM"), MEMORY / 100 * 115L + 40 * MB);
 }
 
 TEST(a_redis_that_is_slow_while_it_sends_a_body_is_not_lost) {
