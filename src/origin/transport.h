@@ -4,7 +4,6 @@
 
 #include "base/table.h"
 #include "origin/alarm.h"
-#include "origin/side_calls.h"
 
 enum { TRANSPORT_READ_SIZE = 64 * 1024 };
 

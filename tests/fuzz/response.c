@@ -20,7 +20,7 @@ static void take_head(const ResponseReader *head, Fields fields, Text body) {
     invalidation_add_write(&out, intake.request, head->status, &fields);
     mapping_rewrite_locations(&fields, intake.request->route, &locations);
     Verdict verdict = intake_judge(&intake, &out);
-    intake_merge(&update, verdict.entry);
+    revalidation_merge(&update, verdict.entry);
     buffer_clear(&out);
     record_add(&out, verdict.entry, DAY, true);
     Entry *copy = record_read(buffer_text(&out), DAY, TEXT(""));
