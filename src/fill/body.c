@@ -5,7 +5,8 @@
 enum {
     FIRST_CAPACITY = 4096,
     UNCHECKED_SIZE = 16 * 1024, /* is taken without asking the store for room */
-    SMALL_SIZE = 128 * 1024,    /* a stream whose reader stalls holds as much */
+    TINY_SIZE = 32 * 1024,      /* is always kept, since a stream of it would hold as much */
+    SMALL_SIZE = 128 * 1024,    /* may overdraw */
     OVERDRAFT_MAX = 4 << 20,
     LARGE_SIZE = 256 * 1024,
     CAPACITY_MAX = 1 << 20,
@@ -44,7 +45,9 @@ static bool claim_large(MemoryClaim *claim, const FillOrder *order, int64_t tota
 
 /* Stalled readers can pin all of the memory, and a small hot URL must be cached all the same. */
 static bool claim_overdraft(MemoryClaim *claim, const FillOrder *order, int64_t total) {
-    return take_part(&claim->overdraft, &order->worker->load->overdraft, total, OVERDRAFT_MAX);
+    return total <= TINY_SIZE ||
+           (total <= SMALL_SIZE &&
+            take_part(&claim->overdraft, &order->worker->load->overdraft, total, OVERDRAFT_MAX));
 }
 
 /* What a stream has dropped is no longer its to claim. */
@@ -71,11 +74,12 @@ Reason body_plan_kept(MemoryClaim *claim, const FillOrder *order, const Flight *
     if (size <= room)
         return REASON_NONE;
     *capacity = MAX(size - room, expected_size(flight, CAPACITY_MAX));
-    int64_t total = flight->body.end + (int64_t)(room + *capacity);
-    bool fits = claim_large(claim, order, total) && has_room(order, *capacity);
-    bool is_small = MAX(end, flight->status.progress.length) <= SMALL_SIZE;
-    return fits || (is_small && claim_overdraft(claim, order, total)) ? REASON_NONE
-                                                                      : REASON_NO_MEMORY;
+    if (claim_large(claim, order, flight->body.end + (int64_t)(room + *capacity)) &&
+        has_room(order, *capacity))
+        return REASON_NONE;
+    int64_t total = MAX(end, flight->status.progress.length);
+    *capacity = (size_t)(total - flight->body.end) - room;
+    return claim_overdraft(claim, order, total) ? REASON_NONE : REASON_NO_MEMORY;
 }
 
 /* When memory is short, a stream holds no more than the piece at hand. */

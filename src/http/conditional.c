@@ -39,13 +39,31 @@ static bool is_unchanged(const Fields *fields, const Representation *representat
            modified <= since;
 }
 
+/* A server that compresses as it sends gives no ranges of the result. Its clients count in plain
+ * bytes, and could not decode a piece. */
+static bool is_compressed_on_the_way(const Representation *representation) {
+    bool is_coded = false;
+    bool varies = false;
+    bool offers_ranges = false;
+    Text rest = representation->is_converted ? TEXT("") : representation->block;
+    for (Text name, value; block_next(&rest, &name, &value);) {
+        is_coded |=
+            text_like(name, TEXT("content-encoding")) && !text_like(value, TEXT("identity"));
+        varies |= text_like(name, TEXT("vary")) && list_has_item(value, TEXT("accept-encoding"));
+        offers_ranges |= text_like(name, TEXT("accept-ranges")) && text_like(value, TEXT("bytes"));
+    }
+    return is_coded && (varies || !offers_ranges);
+}
+
 /* RFC 9110 13.1.5: only a strong validator lets a client join bytes from two responses. */
 static bool may_send_part(const Fields *fields, const Representation *representation) {
-    if (!fields_have(fields, FIELD_IF_RANGE))
-        return true;
     Text validator = fields_get(fields, FIELD_IF_RANGE);
     if (text_starts(validator, TEXT("\"")))
         return text_equal(validator, representation->etag);
+    if (is_compressed_on_the_way(representation))
+        return false;
+    if (!fields_have(fields, FIELD_IF_RANGE))
+        return true;
     Time modified;
     Time date;
     return !representation->shares_its_date &&

@@ -6,9 +6,10 @@
 typedef struct {
     int status;
     Text etag;
-    Text block;           /* searched for Last-Modified and Date, if need be */
+    Text block;           /* searched for dates and codings, if need be */
     int64_t length;       /* or LENGTH_UNKNOWN */
     bool shares_its_date; /* with other bytes that this client may hold */
+    bool is_converted;    /* from the coding that the block names */
 } Representation;
 
 typedef struct {

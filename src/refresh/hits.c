@@ -2,6 +2,7 @@
 
 #include "base/metrics.h"
 #include "base/random.h"
+#include "policy/lookup.h"
 #include "policy/refresh.h"
 #include "policy/replay.h"
 #include "refresh/timers.h"
@@ -11,7 +12,10 @@ static bool start(Worker *worker, const CacheRequest *request, Entry *entry, Ref
                   bool able_to_wait, Time now) {
     bool is_early = action == REFRESH_EARLY;
     bool needs_client = replay_needs_client(request, entry_part(entry, PART_VARY));
-    if ((needs_client && !able_to_wait) || !refresh_take_turn(entry, now))
+    /* The answer to a HEAD, a range or a condition would cost its client a wait, and renew nothing.
+     */
+    bool is_in_vain = needs_client && is_early && request_must_go_as_sent(request);
+    if (is_in_vain || (needs_client && !able_to_wait) || !refresh_take_turn(entry, now))
         return false;
     metric_add(is_early ? METRIC_REFRESHES_EARLY : METRIC_REFRESHES_STALE, !entry->is_refreshing);
     entry->is_refreshing = true;

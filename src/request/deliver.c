@@ -165,9 +165,13 @@ static void add_fields(Buffer *block, const Client *client, const Delivery *deli
 
 static Selection select_from(const Client *client, const Delivery *delivery, const Form *form) {
     const Entry *entry = delivery->entry;
-    Representation representation = {
-        entry->status, form->etag, entry_block(entry), delivery->length,
-        (entry->flags & ENTRY_CONVERTS_TO_GZIP) && client->request->accepts_gzip};
+    Representation representation = {entry->status,
+                                     form->etag,
+                                     entry_block(entry),
+                                     delivery->length,
+                                     (entry->flags & ENTRY_CONVERTS_TO_GZIP) &&
+                                         client->request->accepts_gzip,
+                                     form->is_encoded};
     if (delivery->is_as_sent)
         return (Selection){entry->status, 0, delivery->length};
     return conditional_select(&client->request->http, &representation);

@@ -97,9 +97,10 @@ Waiting facts_of_waiter(const Client *client, const Journey *journey, const Wait
 }
 
 /* An origin may name its gzip and its plain body differently, and only the plain name is sure to
- * work in a write. So a plain copy that has a name is replaced by another. */
+ * work in a write. So a plain copy that has a name is replaced by another. A range is of the plain
+ * body. */
 static bool asks_for_gzip(const CacheRequest *request, const Entry *base) {
-    return request->accepts_gzip &&
+    return request->accepts_gzip && !fields_have(&request->http.fields, FIELD_RANGE) &&
            !(base && (base->flags & ENTRY_HAS_VALIDATOR) &&
              !block_get(entry_part(base, PART_CODING), TEXT("content-encoding")).size);
 }

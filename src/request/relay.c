@@ -42,6 +42,21 @@ static bool takes_stored_form(const Client *client, const FlightStatus *status) 
             fields_have(&client->request->http.fields, FIELD_RANGE));
 }
 
+static Slice first_of(const FlightSnapshot *snapshot, int64_t size) {
+    return (Slice){snapshot->body.blob, text_first(snapshot->body.text, (size_t)size)};
+}
+
+/* A piece counts as read once the client has taken it. A stream then fetches no second piece for a
+ * client that has stalled on the first. */
+static void advance(Relay *relay, const Client *client, Waiter *waiter, Slice piece, int64_t end) {
+    if (piece.text.size && stream_is_busy(client->stream)) {
+        relay->sending = (Slice){blob_hold(piece.blob), piece.text};
+        relay->sending_until = end;
+    } else {
+        flight_advance(waiter, end, piece.text);
+    }
+}
+
 RelayResult relay_begin(Relay *relay, Client *client, Waiter *waiter,
                         const FlightSnapshot *snapshot) {
     const FlightStatus *status = &snapshot->status;
@@ -66,13 +81,16 @@ RelayResult relay_begin(Relay *relay, Client *client, Waiter *waiter,
     if (!rest.size)
         return RELAY_HAS_ENDED;
     relay->left = rest.size;
-    flight_advance(waiter, rest.from, text_first(snapshot->body.text, (size_t)rest.from));
+    advance(relay, client, waiter, first_of(snapshot, rest.from), rest.from);
     return relay_continue(relay, client, waiter);
 }
 
 static void repeat(Relay *relay, Client *client, Waiter *waiter, const FlightStatus *status) {
-    *relay = (Relay){relay->left, entry_hold(status->entry), status->progress.length,
-                     waiter->position, waiter->checksum};
+    *relay = (Relay){.left = relay->left,
+                     .head = entry_hold(status->entry),
+                     .length = status->progress.length,
+                     .position = waiter->position,
+                     .checksum = waiter->checksum};
     assert(relay->head);
     FillOrder order = facts_order(client, &(Lookup){0}, FILL_REPEAT, (Marker){0});
     order.asks_for_gzip = block_get(entry_block(relay->head), TEXT("content-encoding")).size;
@@ -117,13 +135,14 @@ static bool catch_up(Relay *relay, Waiter *waiter, const FlightSnapshot *snapsho
 static bool send_chunk(Relay *relay, Client *client, Waiter *waiter,
                        const FlightSnapshot *snapshot) {
     const Progress *progress = &snapshot->status.progress;
-    Slice piece = {snapshot->body.blob, text_first(snapshot->body.text, (size_t)relay->left)};
+    Slice piece = first_of(snapshot, relay->left);
+    int64_t end = waiter->position + (int64_t)piece.text.size;
     if (piece.text.size) {
         deliver_bytes(client, piece);
         relay->left -= relay->left == LENGTH_UNKNOWN ? 0 : (int64_t)piece.text.size;
-        flight_advance(waiter, waiter->position + (int64_t)piece.text.size, piece.text);
+        advance(relay, client, waiter, piece, end);
     }
-    bool has_had_all = waiter->position >= snapshot->received;
+    bool has_had_all = end >= snapshot->received;
     if (!relay->left || (has_had_all && progress->is_complete))
         deliver_end(client, snapshot->status.trailers);
     else if (has_had_all && progress->failure && !stream_is_busy(client->stream))
@@ -137,6 +156,10 @@ RelayResult relay_continue(Relay *relay, Client *client, Waiter *waiter) {
         if (turn == CHUNKS_PER_TURN) {
             task_post(&waiter->wake);
             break;
+        }
+        if (relay->sending.blob) {
+            flight_advance(waiter, relay->sending_until, relay->sending.text);
+            slice_release(&relay->sending);
         }
         FlightSnapshot snapshot = flight_snapshot(waiter);
         has_more = false;
@@ -154,4 +177,5 @@ RelayResult relay_continue(Relay *relay, Client *client, Waiter *waiter) {
 void relay_free(Relay *relay) {
     entry_release(relay->head);
     relay->head = NULL;
+    slice_release(&relay->sending);
 }

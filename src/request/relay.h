@@ -7,7 +7,9 @@
 #include "request/client.h"
 
 typedef struct {
-    int64_t left; /* of the body, or LENGTH_UNKNOWN */
+    int64_t left;          /* of the body, or LENGTH_UNKNOWN */
+    Slice sending;         /* held until the client has taken it */
+    int64_t sending_until; /* the position after that */
 
     /* After a fall behind: what the repeated response must share with the first. */
     Entry *head;

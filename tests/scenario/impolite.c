@@ -239,6 +239,36 @@ TEST(a_range_from_the_start_of_a_cold_chunked_body_streams) {
     wire_reset(wire);
 }
 
+static bool compress_if_asked(Exchange *exchange, Reply *reply) {
+    reply->is_gzip = strstr(header(exchange->request, "Accept-Encoding"), "gzip");
+    return true;
+}
+
+/* Python's requests, for one, sends these two headers together. */
+#define PART_OR_GZIP "Range: bytes=2-4\r\nAccept-Encoding: gzip\r\n"
+
+TEST_EACH(a_client_never_gets_a_piece_of_what_the_origin_compressed_for_it, 2) {
+    origin_answers(.headers = which ? CACHEABLE "Accept-Ranges: bytes\r\nVary: Accept-Encoding\r\n"
+                                    : CACHEABLE,
+                   .body = repeated("0123456789", 50), .script = compress_if_asked);
+    Instance *corral = instance_start("");
+    ck_assert_str_eq(get_with(corral, "/cold", PART_OR_GZIP).body, "234");
+    size_t whole = get_with(corral, "/", "Accept-Encoding: gzip\r\n").size;
+    Message answer = get_with(corral, "/", PART_OR_GZIP);
+    assert_status(answer, 200);
+    ck_assert_uint_eq(answer.size, whole);
+    ck_assert_str_eq(get_with(corral, "/", "Range: bytes=2-4\r\n").body, "234");
+    assert_fetches(2);
+}
+
+TEST(a_file_that_is_kept_compressed_has_ranges) {
+    origin_answers(.headers = CACHEABLE "Accept-Ranges: bytes\r\n", .body = repeated("a", 500),
+                   .is_gzip = true);
+    Message answer = get_with(instance_start(""), "/", PART_OR_GZIP);
+    assert_status(answer, 206);
+    ck_assert_str_eq(header(answer, "Content-Encoding"), "gzip");
+}
+
 TEST(max_forwards_is_heeded) {
     Instance *corral = instance_start("");
     assert_status(ask(corral, "OPTIONS /", "Max-Forwards: 0\r\n", NULL), 200);

@@ -133,6 +133,19 @@ TEST(hits_that_stall_may_pin_all_memory_and_small_entries_are_still_stored) {
         wire_reset(readers[i]);
 }
 
+TEST(a_crowd_of_stalled_streams_does_not_keep_small_entries_out) {
+    Instance *corral = instance_start("[cache]\nmemory = 1MB");
+    origin_answers(.headers = CACHEABLE, .size = 20 << 20, .is_chunked = true);
+    Wire *readers[60];
+    for (size_t i = 0; i < COUNT(readers); i++)
+        assert_status(wire_read_head(readers[i] = begin_stalled(corral, format("/%zu", i))), 200);
+    origin_answers(.headers = CACHEABLE, .size = 20000);
+    get(corral, "/hot");
+    assert_cache_status(get(corral, "/hot"), "hit");
+    for (size_t i = 0; i < COUNT(readers); i++)
+        wire_reset(readers[i]);
+}
+
 TEST(stalled_plain_readers_cannot_each_pin_a_decoded_body) {
     Instance *corral = instance_start("[cache]\nmemory = 32MB");
     origin_answers(.headers = CACHEABLE, .body = repeated("a", 7 << 20), .is_gzip = true);

@@ -39,6 +39,19 @@ TEST(timers_leave_alone_what_is_asked_once_and_what_has_a_credential) {
     ck_assert_int_eq(metric(corral, "timed_refreshes_total"), 0);
 }
 
+TEST(a_head_that_cannot_renew_an_entry_is_not_picked_to_refresh_it) {
+    origin_answers(.headers = "Cache-Control: public, max-age=80\r\nAge: 55\r\n",
+                   .delay = SECOND / 5);
+    Instance *corral = instance_start("refresh_beta = 100");
+    get(corral, "/");
+    for (int i = 0; i < 20; i++) {
+        Wire *wire = begin(corral, "HEAD /", "Authorization: ann\r\n", NULL);
+        assert_cache_status(wire_read_head(wire), "hit");
+        wire_close(wire);
+    }
+    assert_fetches(1);
+}
+
 TEST(a_timer_stops_when_demand_does) {
     origin_answers(.headers = "Cache-Control: max-age=1\r\n");
     Instance *corral = instance_start("");
