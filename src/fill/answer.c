@@ -27,12 +27,12 @@ static void give_hint(const Route *route, Reason reason) {
                     name);
 }
 
-static Asker asker_of(const FillOrder *order) {
+static Requester requester_of(const FillOrder *order) {
     if (order->is_personal)
-        return ASKER_PERSONAL;
+        return REQUESTER_PERSONAL;
     if (order->request->is_admitted)
-        return ASKER_ADMITTED;
-    return order->request->has_credentials ? ASKER_KEYED : ASKER_ANONYMOUS;
+        return REQUESTER_ADMITTED;
+    return order->request->has_credentials ? REQUESTER_KEYED : REQUESTER_ANONYMOUS;
 }
 
 static BaseState state_of_base(const FillOrder *order, Time now) {
@@ -48,7 +48,7 @@ Attempt answer_attempt(const FillOrder *order, const Fetch *fetch) {
     Cache *cache = order->worker->cache;
     Time now = clock_now();
     return (Attempt){
-        .asker = asker_of(order),
+        .requester = requester_of(order),
         .base = state_of_base(order, now),
         .marker = order->marker,
         .is_shared = order_is_shared(order),

@@ -12,6 +12,7 @@
 
 #include <stdlib.h>
 
+/* In the order of a fill's life, since states are compared. */
 typedef enum {
     FILL_ASKING_FLEET,
     FILL_WAITING_FOR_PEER,
@@ -131,8 +132,8 @@ static void commit(Fill *fill, Time now) {
     Flight *flight = &fill->flight;
     Worker *worker = fill->order.worker;
     Entry *entry = flight->status.entry;
-    refresh_note_fetch(entry, now - fill->forward.fetch.started_at, fill->order.old_fetch_time,
-                       flight->status.source == SOURCE_REVALIDATION);
+    refresh_record_fetch(entry, now - fill->forward.fetch.started_at, fill->order.old_fetch_time,
+                         flight->status.source == SOURCE_REVALIDATION);
     entry->expires -= refresh_jitter(entry, fill->order.request->route, now, random_fraction());
     if (!flight->lease) {
         store(fill, !worker->fleet || !order_is_shared(&fill->order));

@@ -29,7 +29,7 @@ Marker failure_marker(const Attempt *attempt, int status, Reason reason) {
         return (Marker){0};
     if (attempt->marker.kind != MARKER_RETRY && !retry_after && !attempt->has_stale)
         return marker_for(attempt, MARKER_RETRY, reason, status, back_off_time);
-    if (attempt->asker == ASKER_PERSONAL && !attempt->is_known_public)
+    if (attempt->requester == REQUESTER_PERSONAL && !attempt->is_known_public)
         return marker_for(attempt, MARKER_HIT_FOR_PASS, reason, status, back_off_time);
     return marker_for(attempt, MARKER_BACK_OFF, reason, status, MAX(back_off_time, retry_after));
 }
@@ -61,7 +61,7 @@ static HeadDecision refuse_one(const Attempt *attempt, int status, Reason reason
 /* A refresh borrows one client's headers, and the origin may have refused just that client. */
 static bool has_spoiled_refresh(const Attempt *attempt, int status) {
     return attempt->is_background && attempt->base == BASE_FRESH && status / 100 == 4 &&
-           !is_gone(status) && !(attempt->asker == ASKER_KEYED && is_denial(status));
+           !is_gone(status) && !(attempt->requester == REQUESTER_KEYED && is_denial(status));
 }
 
 static HeadDecision decide_unstorable(const Attempt *attempt, const Head *head) {
@@ -69,9 +69,9 @@ static HeadDecision decide_unstorable(const Attempt *attempt, const Head *head) 
     /* It may be this one client's fault, so another gets a try before anyone concludes. */
     bool is_doubtful =
         may_be_one_off && (!attempt->is_shared || attempt->marker.kind != MARKER_RETRY);
-    bool speaks_for_all = attempt->asker != ASKER_PERSONAL &&
+    bool speaks_for_all = attempt->requester != REQUESTER_PERSONAL &&
                           (!is_doubtful || is_gone(head->status) ||
-                           (attempt->asker == ASKER_KEYED && is_denial(head->status)));
+                           (attempt->requester == REQUESTER_KEYED && is_denial(head->status)));
     HeadDecision decision = {HEAD_RELAY, head->refusal};
     decision.drops_base =
         head->refusal != REASON_GRAPHQL_ERRORS && (speaks_for_all || attempt->base == BASE_PURGED);
@@ -97,7 +97,7 @@ static HeadDecision decide_as_sent(const Attempt *attempt, const Head *head) {
 /* Lack of memory says nothing about the key. */
 HeadDecision head_decide_stream(const Attempt *attempt, Reason reason) {
     HeadDecision decision = {HEAD_STREAM, reason};
-    decision.drops_base = reason == REASON_TOO_LARGE && attempt->asker != ASKER_PERSONAL;
+    decision.drops_base = reason == REASON_TOO_LARGE && attempt->requester != REQUESTER_PERSONAL;
     if (reason != REASON_NO_MEMORY)
         decision.marker = marker_for(attempt, MARKER_UNSHARED, reason, 0, hit_for_pass_time);
     return decision;
@@ -120,7 +120,7 @@ HeadDecision head_decide(const Attempt *attempt, const Head *head) {
     if (status_is_failure(status) && (head->refusal || attempt->has_stale))
         return (HeadDecision){HEAD_RELAY, REASON_ORIGIN_ERROR,
                               failure_marker(attempt, status, REASON_ORIGIN_ERROR)};
-    if ((attempt->asker == ASKER_ADMITTED && is_denial(status)) ||
+    if ((attempt->requester == REQUESTER_ADMITTED && is_denial(status)) ||
         has_spoiled_refresh(attempt, status))
         return refuse_one(attempt, status, REASON_STATUS);
     if (head->answers_part || (head->has_foreign_coding && !head->refusal))

@@ -14,15 +14,15 @@ typedef enum {
 
 /* Whose request it was. */
 typedef enum {
-    ASKER_ANONYMOUS,
-    ASKER_KEYED,    /* its credentials are in the key, so the entry is this user's own */
-    ASKER_ADMITTED, /* one of several users who share the key by `auth` */
-    ASKER_PERSONAL, /* it has credentials that are not in the key */
-} Asker;
+    REQUESTER_ANONYMOUS,
+    REQUESTER_KEYED,    /* its credentials are in the key, so the entry is this user's own */
+    REQUESTER_ADMITTED, /* one of several users who share the key by `auth` */
+    REQUESTER_PERSONAL, /* it has credentials that are not in the key */
+} Requester;
 
 /* How things stood when the fetch ended or was answered. */
 typedef struct {
-    Asker asker;
+    Requester requester;
     BaseState base;
     Marker marker;  /* the key's, when the fetch began */
     bool is_shared; /* others may have joined it */

@@ -88,7 +88,7 @@ bool refresh_take_turn(Entry *entry, Time now) {
 /* A refresh that starts late blocks clients, so a slow fetch is forgotten slowly, and a quick 304
  * says nothing of the next 200. One of over half a lifetime is past helping, and must not make the
  * refreshes follow each other without pause. */
-void refresh_note_fetch(Entry *entry, Time measured, Time before, bool was_revalidation) {
+void refresh_record_fetch(Entry *entry, Time measured, Time before, bool was_revalidation) {
     Time remembered =
         MIN(was_revalidation ? before : time_scaled(before, 0.97), lifetime_of(entry) / 2);
     entry->fetch_time = (uint32_t)MIN(MAX(measured, remembered), UINT32_MAX);

@@ -25,7 +25,7 @@ bool refresh_take_turn(Entry *entry, Time now);
 
 /* Sets the time that the entry's next fetch should be expected to take. `measured` runs to the end
  * of the body, and `before` was the last entry's. */
-void refresh_note_fetch(Entry *entry, Time measured, Time before, bool was_revalidation);
+void refresh_record_fetch(Entry *entry, Time measured, Time before, bool was_revalidation);
 
 typedef struct {
     const Lookup *lookup;

@@ -120,7 +120,6 @@ FillOrder facts_order(Client *client, const Lookup *lookup, FillPurpose purpose,
                        .is_background = !client->stream,
                        .asks_for_gzip = asks_for_gzip(client->request, base),
                        .request_id = client_request_id(client),
-
                        .old_fetch_time = lookup->occupant ? lookup->occupant->fetch_time : 0,
                        .began_at = clock_now()};
 }

@@ -10,7 +10,7 @@
 /* What a request brings with it from one flight to the next. */
 typedef struct {
     uint64_t tick;       /* the purges that had happened when it arrived */
-    uint64_t log_number; /* the same in the fleet's log, noted when it first missed */
+    uint64_t log_number; /* the same in the fleet's log, when it first missed */
     Time missed_at;
     Entry *stale; /* the held copy to fall back on */
     int rounds, refusals;

@@ -16,6 +16,7 @@
 
 #include <stdlib.h>
 
+/* In the order of a transaction's life, since states are compared. */
 typedef enum {
     TRANSACTION_READING_BODY, /* which is part of its key */
     TRANSACTION_AUTHENTICATING,
@@ -371,7 +372,7 @@ static void act(Transaction *transaction, WaiterAction action, const FlightSnaps
     }
 }
 
-static void watch_flight(Transaction *transaction, bool is_due) {
+static void consult_flight(Transaction *transaction, bool is_due) {
     Client *client = &transaction->client;
     Waiter *waiter = &transaction->wait->waiter;
     FlightSnapshot snapshot = flight_snapshot(waiter);
@@ -415,7 +416,7 @@ static void proceed(void *owner) {
     Transaction *transaction = &wait->transaction;
     Client *client = &transaction->client;
     if (transaction->state == TRANSACTION_WAITING_FOR_HEAD) {
-        watch_flight(transaction, false);
+        consult_flight(transaction, false);
     } else if (transaction->state == TRANSACTION_STREAMING) {
         if (relay_continue(&wait->relay, client, &wait->waiter) == RELAY_HAS_ENDED)
             move(transaction, TRANSACTION_DONE);
@@ -431,7 +432,7 @@ static void proceed(void *owner) {
 static void on_timer(void *owner) {
     Transaction *transaction = &((Wait *)owner)->transaction;
     if (transaction->state == TRANSACTION_WAITING_FOR_HEAD)
-        watch_flight(transaction, true);
+        consult_flight(transaction, true);
 }
 
 static void on_body(void *owner, Text data) {

@@ -77,12 +77,12 @@ static const struct {
      MARKER_HIT_FOR_PASS,
      true},
     {"but not one user's private",
-     {ASKER_PERSONAL, BASE_STALE, SHARED},
+     {REQUESTER_PERSONAL, BASE_STALE, SHARED},
      {200, REASON_PRIVATE},
      HEAD_RELAY,
      MARKER_HIT_FOR_PASS},
     {"unless the copy was purged",
-     {ASKER_PERSONAL, BASE_PURGED, SHARED},
+     {REQUESTER_PERSONAL, BASE_PURGED, SHARED},
      {200, REASON_PRIVATE},
      HEAD_RELAY,
      MARKER_HIT_FOR_PASS,
@@ -101,13 +101,13 @@ static const struct {
      BARE(403),
      HEAD_RELAY},
     {"a 401 ends its own token's entry",
-     {ASKER_KEYED, BASE_FRESH, SHARED, .is_background = true},
+     {REQUESTER_KEYED, BASE_FRESH, SHARED, .is_background = true},
      BARE(401),
      HEAD_RELAY,
      MARKER_RETRY,
      true},
     {"under auth it harms nobody else",
-     {ASKER_ADMITTED, BASE_STALE, SHARED},
+     {REQUESTER_ADMITTED, BASE_STALE, SHARED},
      {401, .is_reusable = true},
      HEAD_RELAY},
     {"a 5xx gets another try", {SHARED}, BARE(503), HEAD_RELAY, MARKER_RETRY},
@@ -123,12 +123,12 @@ static const struct {
      HEAD_RELAY,
      MARKER_BACK_OFF},
     {"one user's 5xx is not the next's",
-     {ASKER_PERSONAL, AGAIN},
+     {REQUESTER_PERSONAL, AGAIN},
      BARE(503),
      HEAD_RELAY,
      MARKER_HIT_FOR_PASS},
     {"unless the URL is public",
-     {ASKER_PERSONAL, AGAIN, .is_known_public = true},
+     {REQUESTER_PERSONAL, AGAIN, .is_known_public = true},
      BARE(503),
      HEAD_RELAY,
      MARKER_BACK_OFF},
@@ -336,12 +336,12 @@ TEST(a_refresh_leaves_sessions_and_signatures_to_their_client) {
 
 TEST(a_slow_fetch_is_remembered) {
     Entry *entry = judge(request_of(config_with("ttl = 10s"), "/", ""), 200, "", 0).entry;
-    refresh_note_fetch(entry, MILLISECOND, 2 * SECOND, true);
+    refresh_record_fetch(entry, MILLISECOND, 2 * SECOND, true);
     ck_assert_int_eq(entry->fetch_time, 2 * SECOND);
-    refresh_note_fetch(entry, MILLISECOND, 2 * SECOND, false);
+    refresh_record_fetch(entry, MILLISECOND, 2 * SECOND, false);
     ck_assert(entry->fetch_time > 1900 * MILLISECOND && entry->fetch_time < 2 * SECOND);
-    refresh_note_fetch(entry, 3 * SECOND, 2 * SECOND, false);
+    refresh_record_fetch(entry, 3 * SECOND, 2 * SECOND, false);
     ck_assert_int_eq(entry->fetch_time, 3 * SECOND);
-    refresh_note_fetch(entry, MILLISECOND, MINUTE, true);
+    refresh_record_fetch(entry, MILLISECOND, MINUTE, true);
     ck_assert_int_eq(entry->fetch_time, 5 * SECOND);
 }
