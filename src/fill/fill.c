@@ -274,6 +274,13 @@ static bool may_revalidate(const FillOrder *order) {
            (!(request->fields.present & conditional_fields) && !request_is(request, "HEAD"));
 }
 
+/* Under a rate limit, such a refresh can be left out. */
+static bool refreshes_early(const FillOrder *order) {
+    const Entry *base = order->base;
+    return order->is_background && base && !base->purge_state &&
+           order->began_at < entry_life(base, order->request->route).expires;
+}
+
 static void fetch(Fill *fill) {
     static const FetchEvents events = {on_start,
                                        {on_interim, on_head, on_body, on_upload_taken, on_end}};
@@ -286,7 +293,8 @@ static void fetch(Fill *fill) {
         .request_id = order->request_id,
         .events = &events,
         .owner = fill,
-        .is_urgent = !order->is_background};
+        .is_urgent = !order->is_background,
+        .is_early = refreshes_early(order)};
     move(fill, FILL_WAITING_FOR_HEAD);
     if (!forward_prepare(&fill->forward, order->worker, &forwarding)) {
         fail(fill, REASON_NO_MEMORY);

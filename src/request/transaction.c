@@ -114,8 +114,9 @@ static Wait *wait_new(const Transaction *transaction) {
 
 static void conclude_refresh(Transaction *transaction, Reason failure) {
     Refresh refresh = transaction->wait->refresh;
+    bool was_left_out = failure == REASON_RATE_LIMITED && refresh.replaced_id;
     metric_add(METRIC_REFRESH_FAILURES,
-               failure && failure != REASON_PURGED && transaction->journey.rounds);
+               failure && failure != REASON_PURGED && !was_left_out && transaction->journey.rounds);
     move(transaction, TRANSACTION_DONE);
     if (refresh.done)
         refresh.done(refresh.owner, failure);

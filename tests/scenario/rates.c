@@ -177,6 +177,17 @@ TEST_EACH(a_warm_up_counts_and_leaves_a_part_to_clients, 2) {
     ck_assert_int_eq(spend(corral, 99), 2);
 }
 
+/* The lead makes the entry due for a refresh as soon as it is popular. */
+TEST_EACH(early_refresh_stops_while_a_long_window_is_ahead_of_its_pace, 2) {
+    const char *conf = "refresh_lead = 599s\n" UPSTREAM "max_rate = 100/h";
+    Instance *corral = which ? fleet_of(1, conf)[0] : instance_start(conf);
+    origin_answers(.headers = CACHEABLE "Age: 100\r\n");
+    ck_assert_int_eq(spend(corral, 20), 20);
+    AWAIT(get(corral, "/hot").status == 200 && metric(corral, "timed_refreshes_total") >= 3);
+    assert_fetches(21);
+    ck_assert_int_eq(metric(corral, "refresh_failures_total"), 0);
+}
+
 static const Reply limits[] = {
     {429, .headers = "Retry-After: 600\r\n"},
     {200, .headers = "RateLimit: \"day\";r=0;t=600\r\n"},
