@@ -18,6 +18,7 @@ struct Advisor {
     _Atomic AdvisorState state;
     _Atomic(const char *) cause; /* of an early end */
     atomic_size_t requests;
+    atomic_bool is_stopping;
 
     /* The main thread's while it is idle, and otherwise the advisor's. Both may read. */
     Loop *loop;
@@ -135,7 +136,7 @@ static void conclude(Advisor *advisor) {
     if (metric_read(METRIC_INSTANCES) > 1)
         buffer_add(&preface, TEXT("This instance is one of a fleet. It saw only its own share of "
                                   "the writes, so some purges may be missing.\n"));
-    Survey *survey = survey_make(advisor->trace, advisor->config, watched);
+    Survey *survey = survey_make(advisor->trace, advisor->config, watched, &advisor->is_stopping);
     advisor->result = survey ? advice_make(survey, buffer_text(&preface)) : NULL;
     survey_free(survey);
     trace_free(advisor->trace);
@@ -198,6 +199,7 @@ json_t *advisor_result(Advisor *advisor) {
 }
 
 void advisor_stop(Advisor *advisor) {
+    advisor->is_stopping = true;
     if (advisor->loop)
         loop_stop(advisor->loop);
 }

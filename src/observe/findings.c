@@ -11,15 +11,19 @@ enum { CONFLICTS_OF_GROUPS = 30 };
 
 typedef struct {
     Survey *survey;
+    const atomic_bool *is_cancelled;
     Finding *finding;
     Series series;
     const Population *population;
     Names parameters, varied;
-    bool has_failed; /* for lack of memory */
+    bool has_failed; /* for lack of memory, or because it was cancelled */
 } Study;
 
 static void line_up(Study *study, const Sharing *sharing, uint64_t links) {
-    series_fill(&study->series, study->finding->pattern, sharing);
+    /* An empty series makes short work of all that follows. */
+    study->has_failed |= *study->is_cancelled;
+    series_fill(&study->series, study->has_failed ? &(Pattern){0} : study->finding->pattern,
+                sharing);
     study->has_failed |= !links_mark(&study->finding->links, links, &study->series);
 }
 
@@ -195,14 +199,15 @@ static int compare_savings(const void *first, const void *second) {
     return difference ? (difference > 0) - (difference < 0) : (int)(a->pattern - b->pattern);
 }
 
-Survey *survey_make(Trace *trace, const Config *config, Time watched) {
+Survey *survey_make(Trace *trace, const Config *config, Time watched,
+                    const atomic_bool *is_cancelled) {
     Survey *survey = calloc(1, sizeof *survey);
     if (!survey)
         return NULL;
     survey->trace = trace;
     survey->config = config;
     survey->watched = watched;
-    Study study = {survey, .series.steps = calloc(trace->count + 1, sizeof(Step))};
+    Study study = {survey, is_cancelled, .series.steps = calloc(trace->count + 1, sizeof(Step))};
     Population *populations = calloc(config->auth_count + 1, sizeof *populations);
     study.has_failed =
         !patterns_find(trace, &survey->patterns) || !study.series.steps || !populations;

@@ -43,6 +43,8 @@ typedef struct {
     size_t count;
 } Survey;
 
-/* NULL without memory. They last as long as the trace and the config. */
-Survey *survey_make(Trace *trace, const Config *config, Time watched);
+/* NULL without memory, or once another thread has set `is_cancelled`. They last as long as the
+ * trace and the config. */
+Survey *survey_make(Trace *trace, const Config *config, Time watched,
+                    const atomic_bool *is_cancelled);
 void survey_free(Survey *survey);

@@ -56,6 +56,13 @@ TEST_EACH(advised_routes_load_and_share_only_what_was_the_same_for_all, 2) {
            strstr(header(get_with(corral, "/items/1", users[1]), "Cache-Status"), "hit")));
     ck_assert_str_ne(get_with(corral, "/me", users[0]).body,
                      get_with(corral, "/me", users[1]).body);
+
+    /* It must stop cleanly while its thread has credentials to judge. */
+    assert_status(admin(corral, "/advice", "{\"for\":\"1h\"}"), 202);
+    for (int i = 0; i < USERS; i++)
+        get_with(corral, "/other", users[i]);
+    assert_status(admin(corral, "/advice", "{\"stop\":true}"), 202);
+    instance_stop(corral);
 }
 
 TEST(a_watch_ends_by_itself_or_at_a_reload_and_bad_orders_start_none) {

@@ -394,7 +394,7 @@ static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
         story(&visit);
         add_visit(trace, config, &visit, i);
     }
-    Survey *survey = survey_make(trace, config, watched);
+    Survey *survey = survey_make(trace, config, watched, &(atomic_bool){false});
     json_t *advice = advice_make(survey, TEXT(""));
     char *text = format("%s", json_string_value(json_object_get(advice, "conf")));
     json_decref(advice);
@@ -415,6 +415,14 @@ TEST_EACH(a_lifetime_is_at_most_a_third_of_the_time_watched, 3) {
     static const Time watched[] = {2 * SECOND, 14 * SECOND, 10 * MINUTE};
     static const char *const expected[] = {"No route is advised", "ttl = 3s\n", "ttl = 3m\n"};
     assert_has(advise("", anonymous, watched[which]), expected[which]);
+}
+
+TEST(a_cancelled_survey_gives_nothing) {
+    Config *config = config_with("");
+    Trace *trace = trace_new();
+    add_visit(trace, config, &(Visit){.method = "GET", "/a", "", "", 200, "", "a"}, 0);
+    ck_assert_ptr_null(survey_make(trace, config, MINUTE, &(atomic_bool){true}));
+    trace_free(trace);
 }
 
 TEST(a_body_has_one_fingerprint_however_it_is_cut_or_coded) {
