@@ -148,7 +148,7 @@ function troublesOf(status, healths) {
     if (why) troubles.push([style, `Upstream ${name} is ${text}: ${why}.`]);
   });
   if (requests && (troubles.length || errors * 100 > requests))
-    troubles.push(['warn', `In the last 10 s, ${percent(stale, requests)} of answers were stale, and corral itself failed ${percent(errors, requests)}.`]);
+    troubles.push(['warn', `In the last 10 s, ${percent(stale, requests)} of answers were stale, and ${percent(errors, requests)} were errors sent by corral.`]);
   if (status.draining) troubles.push(['warn', 'Draining: this instance is finishing its requests, and will exit.']);
   if (status.reload_failed) troubles.push(['warn', 'The last reload was refused, and the conf before it is in force. The log says why.']);
   if (status.fleet?.sharing === false) troubles.push(['warn', 'Redis is lost: this instance fetches for itself, and hears no purges.']);

@@ -59,8 +59,7 @@ function sendTraffic(corral) {
   }, 25);
 }
 
-async function checkOverview(page, corral) {
-  await page.goto(corral.admin);
+async function checkOverview(page) {
   for (const [id, text] of Object.entries({
     verdict: 'All is well', hottest: '/products/trending', slowest: /\d m?s/, reasons: 'private', upstreams: '1/1 up',
     fleet: '3 in the fleet', 'hit-rate': '%', routes: /GET \/products\/\{id\}.*%.*no-lifetime/, saved: /[1-9]/,
@@ -252,8 +251,9 @@ page.setDefaultTimeout(120000);
 const faults = [];
 page.on('pageerror', error => faults.push(error));
 page.on('request', request => /^(data:|https?:\/\/(127\.0\.0\.1|corral\.test):)/.test(request.url()) || faults.push(request.url()));
+await page.goto(corral.admin);
 const traffic = sendTraffic(corral);
-await checkOverview(page, corral);
+await checkOverview(page);
 await checkAdviceAndExplain(page, corral);
 await takePictures(page);
 clearInterval(traffic);
