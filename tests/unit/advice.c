@@ -394,7 +394,8 @@ static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
         story(&visit);
         add_visit(trace, config, &visit, i);
     }
-    Survey *survey = survey_make(trace, config, watched, &(atomic_bool){false});
+    atomic_bool is_cancelled = false;
+    Survey *survey = survey_make(trace, config, watched, &is_cancelled);
     json_t *advice = advice_make(survey, TEXT(""));
     char *text = format("%s", json_string_value(json_object_get(advice, "conf")));
     json_decref(advice);
@@ -421,7 +422,8 @@ TEST(a_cancelled_survey_gives_nothing) {
     Config *config = config_with("");
     Trace *trace = trace_new();
     add_visit(trace, config, &(Visit){.method = "GET", "/a", "", "", 200, "", "a"}, 0);
-    ck_assert_ptr_null(survey_make(trace, config, MINUTE, &(atomic_bool){true}));
+    atomic_bool is_cancelled = true;
+    ck_assert_ptr_null(survey_make(trace, config, MINUTE, &is_cancelled));
     trace_free(trace);
 }
 
