@@ -2,8 +2,8 @@
  * gets past it. */
 #include "fuzz/common.h"
 
+#include "cache/lookup.h"
 #include "fleet/lease_script.h"
-#include "policy/lookup.h"
 
 enum { RECORD_START = 96 };
 
@@ -25,7 +25,8 @@ static void look(Text result, Text value, Text apart) {
     Answer answer = claim_read_look(&(Claim){.order.url = TEXT("/a")}, &reply).answer;
     if (answer.entry) {
         ledger_admit_shared(cache->ledger, answer.entry, answer.position);
-        cache_entry_suits(answer.entry, fuzz_ask());
+        cache_entry_is_variant(answer.entry, fuzz_ask());
+        cache_entry_allows(answer.entry, fuzz_ask());
         cache_may_serve_stale(cache, answer.entry, fuzz_ask()->route, DAY);
         assert(block_is_valid(entry_block(answer.entry)));
     }
