@@ -110,6 +110,10 @@ void coding_add_encoded_etag(Buffer *out, Text etag, Coding encoded) {
     buffer_add(out, text_after(etag, end));
 }
 
+bool coding_has_etag_of_our_gzip(Text list) {
+    return text_contains_like(list, etag_suffix(CODING_GZIP));
+}
+
 void coding_add_origin_etags(Buffer *out, Text list) {
     while (list.size) {
         size_t skipped = 0;

@@ -23,3 +23,4 @@ size_t coding_guess_plain_size(Text gzip);
 void coding_add_encoded_etag(Buffer *out, Text etag, Coding encoded);
 /* Turns the encoded bodies' ETags in a list back into the origin's. */
 void coding_add_origin_etags(Buffer *out, Text list);
+bool coding_has_etag_of_our_gzip(Text list);

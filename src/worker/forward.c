@@ -83,10 +83,16 @@ static void add_own_fields(Buffer *block, const CacheRequest *request, uint64_t 
     }
 }
 
+/* The origin gets its plain body's ETag back, and must not compare it with that of its own gzip. */
+static bool must_match_plain(const CacheRequest *request) {
+    return coding_has_etag_of_our_gzip(fields_get(&request->http.fields, FIELD_IF_MATCH));
+}
+
 static void add_fields(Buffer *block, const ForwardOrder *order) {
     const CacheRequest *request = order->request;
     bool is_whole = order->manner == FORWARD_WHOLE;
-    bool picks_coding = is_whole && request->route->compress && !request_is_signed(request) &&
+    bool picks_coding = (is_whole || must_match_plain(request)) && request->route->compress &&
+                        !request_is_signed(request) &&
                         route_leaves(request->route, TEXT("accept-encoding"));
     FieldSet replaced = FIELD_BIT(X_FORWARDED_FOR) | (is_whole ? conditional_fields : 0) |
                         (picks_coding ? FIELD_BIT(ACCEPT_ENCODING) : 0);
