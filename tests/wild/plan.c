@@ -127,7 +127,7 @@ Mood wild_later_mood(const Plan *plan, int url, uint64_t occasion) {
 static Shape draw_shape(void) {
     Shape shape = {.has_redis = chance(60)};
     shape.instances = shape.has_redis || chance(15) ? 1 + random_below(MOST_INSTANCES) : 1;
-    shape.has_tls = chance(15);
+    shape.has_tls = chance(30);
     shape.has_patterns = chance(40);
     shape.auth = shape.has_patterns ? (unsigned)random_below(3) : AUTH_BY_NOTHING;
     shape.share_by = (unsigned)random_below(3);

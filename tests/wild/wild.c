@@ -1,7 +1,8 @@
 /* Short episodes of random clients against an origin that never answers the same way twice.
  *
  * SEED        the first episode's seed; the next ones count up from it
- * RUN_FOR     seconds to search for; with 0, only that first episode runs
+ * RUN_FOR     seconds to search for; with 0, only that first episode runs. If it is not set,
+ *             10, or as long as it takes to try each transport and each kind of auth
  * GO_ON       1 searches on after a finding, and shows one of each kind
  * SHRINK_FOR  seconds to spend on shortening the histories
  * BINARY      another corral to test; episodes whose conf it refuses are skipped */
@@ -22,6 +23,7 @@ typedef struct {
 
 typedef struct {
     int episodes, refused, answers, reused, kinds;
+    int by_transport[2], by_auth[AUTH_BY_CHECK + 1];
     Sighting sightings[FLAW_COUNT];
 } Totals;
 
@@ -31,6 +33,8 @@ static void add_episode(Totals *totals, uint64_t seed, Time began) {
     const Episode *episode = wild_run(&plan);
     totals->episodes += !episode->is_refused;
     totals->refused += episode->is_refused;
+    totals->by_transport[plan.shape.has_tls]++;
+    totals->by_auth[plan.shape.auth]++;
     totals->answers += episode->answers;
     totals->reused += episode->reused;
     for (Flaw flaw = 0; flaw < FLAW_COUNT; flaw++) {
@@ -59,6 +63,12 @@ static void print_findings(const Totals *totals) {
     }
 }
 
+static bool has_tried_everything(const Totals *totals) {
+    return totals->by_transport[false] && totals->by_transport[true] &&
+           totals->by_auth[AUTH_BY_NOTHING] && totals->by_auth[AUTH_BY_JWT] &&
+           totals->by_auth[AUTH_BY_CHECK];
+}
+
 TEST(no_answer_is_wrong_whatever_the_origin_does) {
     Totals totals = {0};
     uint64_t seed = (uint64_t)setting_from_environment("SEED", 1);
@@ -68,10 +78,13 @@ TEST(no_answer_is_wrong_whatever_the_origin_does) {
     Time end = began + setting_from_environment("RUN_FOR", 10) * SECOND;
     do
         add_episode(&totals, seed++, began);
-    while (clock_now() < end && (goes_on || !totals.kinds));
+    while ((clock_now() < end || (!getenv("RUN_FOR") && !has_tried_everything(&totals))) &&
+           (goes_on || !totals.kinds));
     print_findings(&totals);
     printf("wild: %d episodes and %d skipped; %d answers, of which %d were reused\n",
            totals.episodes, totals.refused, totals.answers, totals.reused);
+    printf("wild: %d over https, %d with tokens, %d with a check\n", totals.by_transport[true],
+           totals.by_auth[AUTH_BY_JWT], totals.by_auth[AUTH_BY_CHECK]);
     fflush(stdout);
     ck_assert_msg(!totals.kinds, "%d kinds of fault were found", totals.kinds);
     ck_assert_msg(totals.answers, "nothing was answered");
