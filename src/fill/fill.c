@@ -9,6 +9,7 @@
 #include "http/conditional.h"
 #include "policy/refresh.h"
 #include "policy/revalidation.h"
+#include "worker/encoder.h"
 
 #include <stdlib.h>
 
@@ -264,11 +265,14 @@ static void on_end(void *owner, const Ending *ending) {
         take_end(fill);
 }
 
-/* A request that goes as it was sent keeps its own conditions. */
+/* A request that goes as it was sent keeps its own conditions. A 304 may forbid us to keep or
+ * to decode our copy, so the client must be able to take that as it is. */
 static bool may_revalidate(const FillOrder *order) {
     const Request *request = &order->request->http;
     if (!order->base || !(order->base->flags & ENTRY_HAS_VALIDATOR) ||
         request_is(request, "POST") || request_is(request, "OPTIONS"))
+        return false;
+    if (!order->is_background && entry_needs_decoding(order->base, order->request))
         return false;
     return order_is_shared(order) ||
            (!(request->fields.present & conditional_fields) && !request_is(request, "HEAD"));

@@ -46,6 +46,22 @@ TEST(a_304_that_forbids_sharing_is_obeyed) {
     }
 }
 
+TEST(no_304_gives_gzip_to_a_plain_client) {
+    static const char *const renewals[] = {"Set-Cookie: id=1\r\n", "Cache-Control: private\r\n",
+                                           "Cache-Control: max-age=600, no-transform\r\n"};
+    const char *text = repeated("text ", 100);
+    Instance *corral = instance_start("");
+    for (size_t i = 0; i < COUNT(renewals); i++) {
+        const char *url = format("/%zu", i);
+        origin_answers(.headers = EXPIRED("") "ETag: \"a\"\r\n", .body = text, .is_gzip = true);
+        get_with(corral, url, GZIP);
+        origin_answers(.headers = renewals[i], .body = text, .script = confirm_anything);
+        Message answer = get(corral, url);
+        assert_lacks(answer.head, "Content-Encoding");
+        assert_body(answer, text);
+    }
+}
+
 TEST(a_304_about_another_version_renews_nothing_whatever_the_validator) {
     static const char *const validators[][2] = {
         {"ETag: W/\"a\"", "ETag: W/\"b\""},

@@ -2,7 +2,7 @@
  *
  * SEED        the first episode's seed; the next ones count up from it
  * RUN_FOR     seconds to search for; with 0, only that first episode runs. If it is not set,
- *             10, or as long as it takes to try each transport and each kind of auth
+ *             10, and then an episode for each transport or kind of auth that has had none
  * GO_ON       1 searches on after a finding, and shows one of each kind
  * SHRINK_FOR  seconds to spend on shortening the histories
  * BINARY      another corral to test; episodes whose conf it refuses are skipped */
@@ -63,10 +63,13 @@ static void print_findings(const Totals *totals) {
     }
 }
 
-static bool has_tried_everything(const Totals *totals) {
-    return totals->by_transport[false] && totals->by_transport[true] &&
-           totals->by_auth[AUTH_BY_NOTHING] && totals->by_auth[AUTH_BY_JWT] &&
-           totals->by_auth[AUTH_BY_CHECK];
+/* On a busy machine, a brief run has time for only a few episodes. */
+static void add_untried(Totals *totals, uint64_t seed, Time began) {
+    for (uint64_t end = seed + 100; seed < end && !totals->kinds; seed++) {
+        Shape shape = wild_plan(seed).shape;
+        if (!totals->by_transport[shape.has_tls] || !totals->by_auth[shape.auth])
+            add_episode(totals, seed, began);
+    }
 }
 
 TEST(no_answer_is_wrong_whatever_the_origin_does) {
@@ -78,8 +81,9 @@ TEST(no_answer_is_wrong_whatever_the_origin_does) {
     Time end = began + setting_from_environment("RUN_FOR", 10) * SECOND;
     do
         add_episode(&totals, seed++, began);
-    while ((clock_now() < end || (!getenv("RUN_FOR") && !has_tried_everything(&totals))) &&
-           (goes_on || !totals.kinds));
+    while (clock_now() < end && (goes_on || !totals.kinds));
+    if (!getenv("RUN_FOR"))
+        add_untried(&totals, seed, began);
     print_findings(&totals);
     printf("wild: %d episodes and %d skipped; %d answers, of which %d were reused\n",
            totals.episodes, totals.refused, totals.answers, totals.reused);
