@@ -38,6 +38,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} finds most requests to upstream {{ $labels.upstream }} failing"
 
+      # A window of a few seconds runs out at every burst, so only those of 1,000 s or more count.
+      - alert: CorralQuotaRunningOut
+        expr: corral_rate_remaining{window=~"[0-9]{4,}s"} < 0.1 * corral_rate_limit
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.limit }} has less than a tenth of its max_rate left"
+
       - alert: CorralReloadRefused
         expr: corral_reload_failed == 1
         labels: {severity: warning}

@@ -156,11 +156,11 @@ function troublesOf(status, healths) {
 }
 
 function nextStepOf(status) {
-  const requests = requestsOf(status.outcomes);
+  const requests = requestsOf(status.outcomes), misses = requests - hitsOf(status.outcomes);
   const [reason] = status.reasons.filter(({name}) => !['method', 'bypass'].includes(name)).toSorted((a, b) => b.count - a.count);
   if (!requests) return 'No request has come yet.';
-  if (!reason || reason.count * 20 < requests) return `The cache has answered ${percent(hitsOf(status.outcomes), requests)} of all requests.`;
-  return plain(`Next: ${percent(reason.count, requests)} of requests were not stored because of “${reason.name}”. ${reason.meaning} ${reason.remedy}`);
+  if (!reason || reason.count * 10 < misses) return `The cache has answered ${percent(hitsOf(status.outcomes), requests)} of all requests.`;
+  return plain(`Next: ${percent(reason.count, Math.max(misses, reason.count))} of misses are for the reason “${reason.name}”. ${reason.meaning} ${reason.remedy}`);
 }
 
 function showVerdict(style, lines) {

@@ -11,7 +11,12 @@ tests:
       - {series: 'corral_reload_failed{instance="a"}', values: 0x5 1x15}
       - {series: 'corral_upstream_requests_total{instance="a",upstream="shop",result="2xx"}', values: 0+60x5 300x15}
       - {series: 'corral_upstream_requests_total{instance="a",upstream="shop",result="5xx"}', values: 0+1x5 60+60x15}
+      - {series: 'corral_rate_limit{limit="upstream shop",window="86400s"}', values: 1000x20}
+      - {series: 'corral_rate_remaining{limit="upstream shop",window="86400s"}', values: 500x5 50x15}
+      - {series: 'corral_rate_limit{limit="upstream shop",window="1s"}', values: 5x20}
+      - {series: 'corral_rate_remaining{limit="upstream shop",window="1s"}', values: 0x20}
     alert_rule_test:
+      - {eval_time: 5m, alertname: CorralQuotaRunningOut}
       - {eval_time: 5m, alertname: CorralOriginFailing}
       - {eval_time: 5m, alertname: CorralRefreshFailing}
       - {eval_time: 5m, alertname: CorralRedisLost}
@@ -50,3 +55,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, upstream: shop}
             exp_annotations: {summary: a finds most requests to upstream shop failing}
+      - eval_time: 15m
+        alertname: CorralQuotaRunningOut
+        exp_alerts:
+          - exp_labels: {severity: warning, limit: upstream shop, window: 86400s}
+            exp_annotations: {summary: upstream shop has less than a tenth of its max_rate left}

@@ -61,7 +61,7 @@ function sendTraffic(corral) {
 
 async function checkOverview(page) {
   for (const [id, text] of Object.entries({
-    verdict: 'All is well', hottest: '/products/trending', slowest: /\d m?s/, reasons: 'private', upstreams: '1/1 up',
+    verdict: /All is well.*of misses are for the reason “no-lifetime”/, hottest: '/products/trending', slowest: /\d m?s/, reasons: 'private', upstreams: /1\/1 up.*max_rate of route \/partner.* left/,
     fleet: '3 in the fleet', 'hit-rate': '%', routes: /GET \/products\/\{id\}.*%.*no-lifetime/, saved: /[1-9]/,
   })) await see(page, '#' + id, text);
 }
@@ -91,6 +91,10 @@ async function takePictures(page) {
       await page.emulateMedia({colorScheme});
       await page.screenshot({path: `status-${size}-${colorScheme}.png`, fullPage: true});
     }
+  // This one is for docs/status.png.
+  const routes = await page.locator('section:has(#routes)').boundingBox();
+  const bottom = routes.y + routes.height + await page.evaluate(() => scrollY);
+  await page.screenshot({path: 'status.png', fullPage: true, clip: {x: 0, y: 0, width: 1280, height: bottom + 10}});
 }
 
 // The URL is masked, cut short and full of markup.
@@ -232,7 +236,7 @@ const [redisPort, tlsPort] = [await freePort(), await freePort()];
 start('redis-server', ['--bind', '127.0.0.1', '--port', redisPort, '--save', '']);
 shell('openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=a -out site.pem -keyout site.key');
 writeFileSync('tls.conf', `[server]\nlisten_tls = ${tlsPort}\ntls_certificate = site.pem\ntls_key = site.key
-[route GET /products/{id}]\n[route /search]\n[route /cart]\n[route /]`);
+[route GET /products/{id}]\n[route /search]\n[route /cart]\n[route /partner]\nmax_rate = 10000/d\n[route /]`);
 writeFileSync('token.conf', '[admin]\ntoken = sesame');
 const origin = await startOrigin();
 writeFileSync('lone.conf', `[server]\nshutdown_delay = 10m
