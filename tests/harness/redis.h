@@ -34,8 +34,8 @@ typedef struct {
     const char *url;
     /* Set these before anything connects. All connections share the rate fairly, in each direction.
      */
-    Time delay; /* each way */
-    int64_t megabits;
+    _Atomic Time delay; /* each way */
+    _Atomic int64_t megabits;
     /* If not 0, a connection stands still once it has carried this many bytes one way. */
     _Atomic int64_t stalls_after;
     atomic_int stalled;
