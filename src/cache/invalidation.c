@@ -12,7 +12,7 @@ typedef struct {
     Text host;
     PurgeMode mode;
     bool on_every_host;
-} Purging;
+} Invalidation;
 
 /* One URL often comes up twice within a few steps, through two routes or in two spellings. */
 static void add_once(Buffer *list, Purge purge) {
@@ -27,13 +27,15 @@ static void add_once(Buffer *list, Purge purge) {
         }
 }
 
-static void add_name(const Purging *purging, const CacheRequest *request, PurgeKind kind) {
+static void add_name(const Invalidation *invalidation, const CacheRequest *request,
+                     PurgeKind kind) {
     BUFFER_ON_STACK(url, 512);
     cache_request_add_url(request, &url);
     Text name = buffer_text(&url);
-    add_once(purging->list,
-             purge_of(kind, purging->on_every_host ? purge_path_of(name) : name, purging->mode));
-    purging->list->failed |= url.failed;
+    add_once(invalidation->list,
+             purge_of(kind, invalidation->on_every_host ? purge_path_of(name) : name,
+                      invalidation->mode));
+    invalidation->list->failed |= url.failed;
     buffer_free(&url);
 }
 
@@ -65,26 +67,26 @@ static bool may_rewrite_query(const Config *config, Text path) {
 
 /* The start of a query says nothing of where it is once sorted, so every query goes. Nor does the
  * start of a credential say anything of its hash. */
-static void add_prefix_name(Purging purging, CacheRequest *request) {
+static void add_prefix_name(Invalidation invalidation, CacheRequest *request) {
     Text path = target_path(request->http.target);
-    if (may_rewrite_query(purging.config, path) || request->has_url_secret)
+    if (may_rewrite_query(invalidation.config, path) || request->has_url_secret)
         request->target = text_first(request->http.target, path.size + 1);
-    purging.on_every_host |= !request->http.host.size || reaches_shared_entries(request);
-    add_name(&purging, request, PURGE_PREFIX);
+    invalidation.on_every_host |= !request->http.host.size || reaches_shared_entries(request);
+    add_name(&invalidation, request, PURGE_PREFIX);
 }
 
 /* An entry is named by the route that stored it, and each method may have another route. */
-static bool add_url(const Purging *purging, PurgeKind kind, Text url) {
+static bool add_url(const Invalidation *invalidation, PurgeKind kind, Text url) {
     static const char *const methods[] = {"GET", "HEAD", "POST", "QUERY", "OPTIONS"};
-    for (size_t i = 0; i < (purging->config->routes_name_methods ? COUNT(methods) : 1); i++) {
-        CacheRequest *request = cache_request_for_call(purging->config, text_of(methods[i]), url,
-                                                       purging->host, TEXT(""), TEXT(""));
+    for (size_t i = 0; i < (invalidation->config->routes_name_methods ? COUNT(methods) : 1); i++) {
+        CacheRequest *request = cache_request_for_call(invalidation->config, text_of(methods[i]),
+                                                       url, invalidation->host, TEXT(""), TEXT(""));
         if (!request)
             return i > 0;
         if (kind == PURGE_PREFIX)
-            add_prefix_name(*purging, request);
+            add_prefix_name(*invalidation, request);
         else
-            add_name(purging, request, kind);
+            add_name(invalidation, request, kind);
         cache_request_release(request);
     }
     return true;
@@ -92,39 +94,41 @@ static bool add_url(const Purging *purging, PurgeKind kind, Text url) {
 
 bool invalidation_add_url(Buffer *list, const Config *config, Text url, bool is_soft) {
     bool is_path = text_starts(url, TEXT("/"));
-    Purging purging = {list, config, TEXT(""), is_soft ? PURGE_SOFT : PURGE_HARD, is_path};
-    if (!add_url(&purging, PURGE_URL, url))
+    Invalidation invalidation = {list, config, TEXT(""), is_soft ? PURGE_SOFT : PURGE_HARD,
+                                 is_path};
+    if (!add_url(&invalidation, PURGE_URL, url))
         return false;
     /* Each host's route may spell the query its own way. */
     for (size_t i = 0; is_path && text_has(url, '?') && i < config->route_count; i++) {
         const Route *route = config->routes[i];
-        if (route->host.size && !text_equal(route->host, purging.host) &&
+        if (route->host.size && !text_equal(route->host, invalidation.host) &&
             text_starts(url, route->prefix)) {
-            purging.host = route->host;
-            add_url(&purging, PURGE_URL, url);
+            invalidation.host = route->host;
+            add_url(&invalidation, PURGE_URL, url);
         }
     }
     return true;
 }
 
 bool invalidation_add_prefix(Buffer *list, const Config *config, Text prefix, bool is_soft) {
-    return add_url(&(Purging){list, config, TEXT(""), is_soft ? PURGE_SOFT : PURGE_HARD, false},
-                   PURGE_PREFIX, prefix);
+    return add_url(
+        &(Invalidation){list, config, TEXT(""), is_soft ? PURGE_SOFT : PURGE_HARD, false},
+        PURGE_PREFIX, prefix);
 }
 
-static Purging purging_for(Buffer *list, const CacheRequest *request, PurgeMode mode) {
-    return (Purging){list, request->route->config, request->http.host, mode, false};
+static Invalidation invalidation_for(Buffer *list, const CacheRequest *request, PurgeMode mode) {
+    return (Invalidation){list, request->route->config, request->http.host, mode, false};
 }
 
-static void add_own_url(const Purging *purging, const CacheRequest *request) {
-    add_name(purging, request, PURGE_URL);
-    if (purging->config->routes_name_methods)
-        add_url(purging, PURGE_URL, request->http.target);
+static void add_own_url(const Invalidation *invalidation, const CacheRequest *request) {
+    add_name(invalidation, request, PURGE_URL);
+    if (invalidation->config->routes_name_methods)
+        add_url(invalidation, PURGE_URL, request->http.target);
 }
 
 void invalidation_add_request(Buffer *list, const CacheRequest *request) {
-    Purging purging = purging_for(list, request, PURGE_HARD);
-    add_own_url(&purging, request);
+    Invalidation invalidation = invalidation_for(list, request, PURGE_HARD);
+    add_own_url(&invalidation, request);
 }
 
 /* Leaves the path of an absolute `location`, if it is on the client's host or the origin's. */
@@ -142,7 +146,8 @@ static bool take_same_origin(Text *location, const CacheRequest *request) {
     return is_same;
 }
 
-static void add_location(const Purging *purging, const CacheRequest *request, Text location) {
+static void add_location(const Invalidation *invalidation, const CacheRequest *request,
+                         Text location) {
     if (!location.size || !take_same_origin(&location, request))
         return;
     Text path = target_path(request->target);
@@ -154,22 +159,22 @@ static void add_location(const Purging *purging, const CacheRequest *request, Te
                              : text_first(path, (size_t)(slash - path.at) + 1));
     }
     buffer_add(&url, location);
-    add_url(purging, PURGE_URL, buffer_text(&url));
+    add_url(invalidation, PURGE_URL, buffer_text(&url));
     /* It may be the origin's own path, without the prefix that we cut and with the one we add. */
     buffer_clear(&url);
     if (route_rewrites_path(request->route) &&
         mapping_add_client_url(&url, request->route, location))
-        add_url(purging, PURGE_URL, buffer_text(&url));
+        add_url(invalidation, PURGE_URL, buffer_text(&url));
     buffer_free(&url);
 }
 
 /* A URL that the conf names goes with and without its trailing slash, as routes match it. The
  * prefix "/a?" stands for "/a" with any query, and so also for "/a" with none. */
-static void add_listed_url(const Purging *purging, Text url, bool is_prefix) {
+static void add_listed_url(const Invalidation *invalidation, Text url, bool is_prefix) {
     Text path = target_path(url);
     Text query = target_query(url);
     if (is_prefix && !query.size) {
-        add_url(purging, PURGE_PREFIX, url);
+        add_url(invalidation, PURGE_PREFIX, url);
         return;
     }
     path.size -= text_ends(path, TEXT("/"));
@@ -178,21 +183,22 @@ static void add_listed_url(const Purging *purging, Text url, bool is_prefix) {
         buffer_add(&whole, path);
         buffer_add(&whole, has_slash ? TEXT("/") : TEXT(""));
         if (is_prefix && query.size == 1)
-            add_url(purging, PURGE_URL, buffer_text(&whole));
+            add_url(invalidation, PURGE_URL, buffer_text(&whole));
         buffer_add(&whole, query);
-        add_url(purging, is_prefix ? PURGE_PREFIX : PURGE_URL, buffer_text(&whole));
-        purging->list->failed |= whole.failed;
+        add_url(invalidation, is_prefix ? PURGE_PREFIX : PURGE_URL, buffer_text(&whole));
+        invalidation->list->failed |= whole.failed;
         buffer_free(&whole);
     }
 }
 
-static void add_listed_item(const Purging *purging, const Route *route, Text path, Text item) {
+static void add_listed_item(const Invalidation *invalidation, const Route *route, Text path,
+                            Text item) {
     BUFFER_ON_STACK(filled, 512);
     bool is_url = item.at[0] == '/';
     bool is_prefix = text_ends(item, TEXT("*"));
     if (!is_url) {
         template_add_tag(&filled, item, route, path);
-        add_once(purging->list, purge_of(PURGE_TAG, buffer_text(&filled), purging->mode));
+        add_once(invalidation->list, purge_of(PURGE_TAG, buffer_text(&filled), invalidation->mode));
     }
     item.size -= is_prefix;
     unsigned spellings = is_url ? template_count_spellings(item, route, path) : 0;
@@ -201,10 +207,10 @@ static void add_listed_item(const Purging *purging, const Route *route, Text pat
         template_add_url(&filled, item, route, path, spelling);
         Text url = text_after(buffer_text(&filled), start);
         if (!start || !text_equal(url, text_first(buffer_text(&filled), start)))
-            add_listed_url(purging, url, is_prefix);
+            add_listed_url(invalidation, url, is_prefix);
         filled.size = start ? start : filled.size;
     }
-    purging->list->failed |= filled.failed;
+    invalidation->list->failed |= filled.failed;
     buffer_free(&filled);
 }
 
@@ -221,7 +227,7 @@ static const Route *find_pattern(const CacheRequest *write) {
 }
 
 /* A pattern says which spellings of a path are one resource, so it counts as listed. */
-static void add_listed(const Purging *purging, const CacheRequest *request) {
+static void add_listed(const Invalidation *invalidation, const CacheRequest *request) {
     const Words *items = &request->route->on_write_purge;
     const Route *pattern = find_pattern(request);
     if (!items->count && !pattern)
@@ -229,20 +235,20 @@ static void add_listed(const Purging *purging, const CacheRequest *request) {
     BUFFER_ON_STACK(path, 512);
     path_add_normal(&path, target_path(request->http.target));
     if (pattern)
-        add_listed_item(purging, pattern, buffer_text(&path), pattern->path);
+        add_listed_item(invalidation, pattern, buffer_text(&path), pattern->path);
     for (size_t i = 0; i < items->count; i++)
-        add_listed_item(purging, request->route, buffer_text(&path), items->items[i]);
-    purging->list->failed |= path.failed;
+        add_listed_item(invalidation, request->route, buffer_text(&path), items->items[i]);
+    invalidation->list->failed |= path.failed;
     buffer_free(&path);
 }
 
 /* A GraphQL query that goes by GET has its document in the URL's query. */
-static void add_queries(const Purging *purging, const CacheRequest *request) {
+static void add_queries(const Invalidation *invalidation, const CacheRequest *request) {
     BUFFER_ON_STACK(prefix, 512);
     buffer_add(&prefix, target_path(request->http.target));
     buffer_add_char(&prefix, '?');
-    add_listed_url(purging, buffer_text(&prefix), true);
-    purging->list->failed |= prefix.failed;
+    add_listed_url(invalidation, buffer_text(&prefix), true);
+    invalidation->list->failed |= prefix.failed;
     buffer_free(&prefix);
 }
 
@@ -250,11 +256,11 @@ static void add_group(Text group, void *list) {
     purge_add(list, purge_of(PURGE_TAG, group, PURGE_HARD));
 }
 
-static void add_side_effects(const Purging *purging, const CacheRequest *request,
+static void add_side_effects(const Invalidation *invalidation, const CacheRequest *request,
                              const Fields *response) {
-    add_location(purging, request, fields_get(response, FIELD_LOCATION));
-    add_location(purging, request, fields_get(response, FIELD_CONTENT_LOCATION));
-    add_listed(purging, request);
+    add_location(invalidation, request, fields_get(response, FIELD_LOCATION));
+    add_location(invalidation, request, fields_get(response, FIELD_CONTENT_LOCATION));
+    add_listed(invalidation, request);
 }
 
 static void add_groups(Buffer *list, const Fields *response) {
@@ -267,20 +273,21 @@ static void add_groups(Buffer *list, const Fields *response) {
 /* A 5xx may follow a commit, but it also says that the old copy may soon be needed. */
 void invalidation_add_write(Buffer *list, const CacheRequest *request, int status,
                             const Fields *response) {
-    Purging purging = purging_for(list, request, status >= 500 ? PURGE_EXPIRE : PURGE_HARD);
+    Invalidation invalidation =
+        invalidation_for(list, request, status >= 500 ? PURGE_EXPIRE : PURGE_HARD);
     if (status / 100 != 4) {
-        add_own_url(&purging, request);
-        add_side_effects(&purging, request, response);
+        add_own_url(&invalidation, request);
+        add_side_effects(&invalidation, request, response);
         if (cache_request_may_mutate(request))
-            add_queries(&purging, request);
+            add_queries(&invalidation, request);
     }
     add_groups(list, response);
 }
 
 void invalidation_add_side_effects(Buffer *list, const CacheRequest *request,
                                    const Fields *response) {
-    Purging purging = purging_for(list, request, PURGE_HARD);
-    add_side_effects(&purging, request, response);
+    Invalidation invalidation = invalidation_for(list, request, PURGE_HARD);
+    add_side_effects(&invalidation, request, response);
     add_groups(list, response);
 }
 

@@ -317,15 +317,15 @@ static void look_again(Fill *fill) {
 
 static void hear_peers(Fill *fill) {
     FlightStatus status;
-    PeerNews news = peers_hear(&fill->order, &fill->flight, &status);
-    if (news == PEERS_LEAVE_IT_TO_US) {
+    PeerReply reply = peers_hear(&fill->order, &fill->flight, &status);
+    if (reply == PEERS_LEAVE_IT_TO_US) {
         fetch(fill);
-    } else if (news == PEERS_HAVE_TAUGHT) {
+    } else if (reply == PEERS_HAVE_TAUGHT) {
         look_again(fill);
-    } else if (news == PEERS_HAVE_ANSWERED) {
+    } else if (reply == PEERS_HAVE_ANSWERED) {
         move(fill, FILL_DONE);
         flight_publish(&fill->flight, &status, true);
-    } else if (news == PEERS_ARE_FETCHING && fill->state == FILL_ASKING_FLEET) {
+    } else if (reply == PEERS_ARE_FETCHING && fill->state == FILL_ASKING_FLEET) {
         move(fill, FILL_WAITING_FOR_PEER);
         publish_phase(fill, FLIGHT_AT_PEER);
     }

@@ -2,24 +2,17 @@
 
 #include "fill/commit.h"
 #include "graphql/objects.h"
+#include "policy/head.h"
 #include "policy/peer.h"
 
 /* A reader that pins a body this small harms nobody. */
 enum { SMALL_BODY_SIZE = 16 * 1024 };
 
-/* Such a URL will most likely answer so again, and then Redis would have been asked for nothing.
- * If it has become shareable, each instance that knew it fetches it once. */
-static bool was_private(Marker marker) {
-    return marker.kind == MARKER_NOTHING_CACHED && marker.status == 200 &&
-           (marker.reason == REASON_PRIVATE || marker.reason == REASON_NO_STORE ||
-            marker.reason == REASON_CREDENTIALS || marker.reason == REASON_NO_LIFETIME);
-}
-
 bool peers_ask(const FillOrder *order, Flight *flight, const Entry *purged) {
     Worker *worker = order->worker;
     const Entry *base = order->base;
     if (!fleet_is_sharing(worker->fleet) || order->marker.kind == MARKER_UNSHARED ||
-        (!base && was_private(order->marker)))
+        (!base && marker_recalls_private_answer(order->marker)))
         return false;
     /* Redis may be able to vouch for a copy that we cannot. */
     bool is_known = base && !(base->purge_state & (PURGE_STATE_DOUBTED | PURGE_STATE_UNPROVEN));
@@ -35,12 +28,12 @@ bool peers_ask(const FillOrder *order, Flight *flight, const Entry *purged) {
     return flight->lease != NULL;
 }
 
-static PeerNews go_alone(const FillOrder *order, Flight *flight) {
+static PeerReply go_alone(const FillOrder *order, Flight *flight) {
     commit_drop_lease(flight);
     return order->purpose == FILL_CHECK ? PEERS_HAVE_TAUGHT : PEERS_LEAVE_IT_TO_US;
 }
 
-static PeerNews keep_ours(const FillOrder *order) {
+static PeerReply keep_ours(const FillOrder *order) {
     if (order->base)
         order->base->purge_state &= (uint8_t)~PURGE_STATE_UNCONFIRMED;
     return PEERS_HAVE_TAUGHT;
@@ -58,8 +51,8 @@ static bool store(const FillOrder *order, Entry *entry) {
            commit_entry(order, entry);
 }
 
-static PeerNews answer_with(Flight *flight, const Answer *answer, Source source, Reason refusal,
-                            FlightStatus *status) {
+static PeerReply answer_with(Flight *flight, const Answer *answer, Source source, Reason refusal,
+                             FlightStatus *status) {
     Entry *entry = answer->entry;
     flight_replace_body(flight, entry->body);
     *status = (FlightStatus){.progress = {.phase = FLIGHT_ANSWERED,
@@ -92,8 +85,8 @@ static PeerEntry describe(const FillOrder *order, const Flight *flight, const An
                        .only_checks = order->purpose == FILL_CHECK};
 }
 
-static PeerNews take_entry(const FillOrder *order, Flight *flight, const Answer *answer,
-                           FlightStatus *status) {
+static PeerReply take_entry(const FillOrder *order, Flight *flight, const Answer *answer,
+                            FlightStatus *status) {
     Entry *entry = answer->entry;
     ledger_admit_shared(order->worker->cache->ledger, entry, answer->position);
     if (answer->is_handed_over)
@@ -119,7 +112,7 @@ static PeerNews take_entry(const FillOrder *order, Flight *flight, const Answer 
     return PEERS_ARE_SILENT;
 }
 
-static PeerNews take_marker(const FillOrder *order, Flight *flight, Marker marker) {
+static PeerReply take_marker(const FillOrder *order, Flight *flight, Marker marker) {
     bool is_unshareable = marker.kind == MARKER_HIT_FOR_PASS && marker.reason != REASON_NO_CACHE &&
                           marker.reason != REASON_GRAPHQL_ERRORS;
     commit_drop_lease(flight);
@@ -129,8 +122,8 @@ static PeerNews take_marker(const FillOrder *order, Flight *flight, Marker marke
     return PEERS_HAVE_TAUGHT;
 }
 
-static PeerNews take_answer(FillOrder *order, Flight *flight, const Answer *answer,
-                            FlightStatus *status) {
+static PeerReply take_answer(FillOrder *order, Flight *flight, const Answer *answer,
+                             FlightStatus *status) {
     switch (answer->kind) {
     case ANSWER_ENTRY:
         if (!(answer->entry->flags & ENTRY_IS_VARY_INDEX))
@@ -152,9 +145,9 @@ static PeerNews take_answer(FillOrder *order, Flight *flight, const Answer *answ
     }
 }
 
-PeerNews peers_hear(FillOrder *order, Flight *flight, FlightStatus *status) {
+PeerReply peers_hear(FillOrder *order, Flight *flight, FlightStatus *status) {
     Answer answer = lease_take_answer(flight->lease);
-    PeerNews news = take_answer(order, flight, &answer, status);
+    PeerReply reply = take_answer(order, flight, &answer, status);
     entry_release(answer.entry);
-    return news;
+    return reply;
 }

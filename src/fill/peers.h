@@ -10,9 +10,9 @@ typedef enum {
     PEERS_LEAVE_IT_TO_US, /* the flight still has its lease only if that was granted */
     PEERS_HAVE_ANSWERED,  /* with the entry in `status` */
     PEERS_HAVE_TAUGHT,    /* the cache something, so the waiters should look again */
-} PeerNews;
+} PeerReply;
 
 /* Gives the flight a lease to ask for. False if Redis is of no use now. `purged` may be NULL. */
 bool peers_ask(const FillOrder *order, Flight *flight, const Entry *purged);
 /* For each time that the fill is woken, until one of the last three has come. */
-PeerNews peers_hear(FillOrder *order, Flight *flight, FlightStatus *status);
+PeerReply peers_hear(FillOrder *order, Flight *flight, FlightStatus *status);

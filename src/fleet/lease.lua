@@ -14,11 +14,11 @@ local ANY_GENERATION = '********************************'
 local STRING_SIZE_MAX = 196608
 
 -- What the call under way was given, and what its small keys held when it began.
-local entry, lease, note, url_generation, host_generation, handover, vary_list, upload, old_lease
-local token, entry_id, of_url, of_host, holder, noted, generation
+local entry, lease, marker, url_generation, host_generation, handover, vary_list, upload, old_lease
+local token, entry_id, of_url, of_host, holder, marked, generation
 
 -- Redis checks its memory only until a script's first write, so one that changes nothing asks for
--- the whole batch. A full Redis gets no entry or new lease, and still takes notes and releases.
+-- the whole batch. A full Redis gets no entry or new lease, and still takes markers and releases.
 local probe = redis.pcall('SETRANGE', KEYS[2], '0', '')
 local is_full = type(probe) == 'table' and probe.err:find('OOM') ~= nil
 
@@ -101,7 +101,7 @@ function actions.claim(purged, position, only_look, seen, epoch, since)
             return found('handover', handover, header, is_list)
         end
     end
-    if noted and noted:sub(1, 1) ~= '1' then return {'note', redis.call('PTTL', note), noted} end
+    if marked and marked:sub(1, 1) ~= '1' then return {'marker', redis.call('PTTL', marker), marked} end
     if holder and generation_of(holder) == generation and (tonumber(holder:sub(49), 16) or 0) >= tonumber(purged, 16) then
         local left = redis.call('PTTL', lease)
         if left > 0 then return {'busy', left, id_at(handover) .. '-'} end
@@ -112,7 +112,7 @@ function actions.claim(purged, position, only_look, seen, epoch, since)
     keep_generation(lease_time)
     generation = (of_url or token) .. (of_host or token)
     redis.call('SET', lease, token .. generation .. position, 'PX', lease_time)
-    return {'lease', noted and 1 or 0, generation, id}
+    return {'lease', marked and 1 or 0, generation, id}
 end
 
 function actions.renew(value)
@@ -146,17 +146,17 @@ end
 
 -- An entry that a purge overtook is handed over, even if a newer fetch has the lease by now. Else,
 -- with purges closer together than a fetch is long, those who wait would never get one.
-function actions.settle(value, pieces, is_purged, handover_time, list, time, publish, channel, new_note, note_time, drops_entry)
+function actions.settle(value, pieces, is_purged, handover_time, list, time, publish, channel, new_marker, marker_time, drops_entry)
     local is_held = holds_lease()
     local is_overtaken = value ~= '' and (is_purged == '1' or generation_of(value) ~= generation)
     if is_overtaken then
         hand_over(value, handover_time, pieces)
-        new_note = ''
+        new_marker = ''
     elseif is_held and value ~= '' and store(entry, value, time, pieces) then
         keep_generation(time)
         store_vary_list(list, time)
-        new_note = ''
-        if noted then redis.call('DEL', note) end
+        new_marker = ''
+        if marked then redis.call('DEL', marker) end
     end
     if is_held or is_overtaken then redis.call(publish, channel, '') end
     if not is_held then
@@ -165,23 +165,23 @@ function actions.settle(value, pieces, is_purged, handover_time, list, time, pub
     end
     redis.call('DEL', lease, upload)
     if drops_entry == '1' and generation_of(header_at(entry)) ~= ANY_GENERATION then redis.call('DEL', entry) end
-    if new_note ~= '' then redis.call('SET', note, new_note, 'PX', note_time) end
+    if new_marker ~= '' then redis.call('SET', marker, new_marker, 'PX', marker_time) end
     return 'released'
 end
 
 function actions.forget_note()
-    redis.call('DEL', note)
+    redis.call('DEL', marker)
     return {'nothing'}
 end
 
 local replies, key_at, at = {}, 1, 2
 while ARGV[at] do
     local key_count, count, action = tonumber(ARGV[at]), tonumber(ARGV[at + 1]), ARGV[at + 2]
-    entry, lease, note, url_generation, host_generation, handover, vary_list, upload, old_lease =
+    entry, lease, marker, url_generation, host_generation, handover, vary_list, upload, old_lease =
         unpack(KEYS, key_at, key_at + key_count - 1)
     token, entry_id = ARGV[at + 3], ARGV[at + 4]
     -- A value of another type is as good as none.
-    of_url, of_host, holder, noted = unpack(redis.call('MGET', url_generation, host_generation, lease, note))
+    of_url, of_host, holder, marked = unpack(redis.call('MGET', url_generation, host_generation, lease, marker))
     generation = (of_url or NO_GENERATION) .. (of_host or NO_GENERATION)
     replies[#replies + 1] = actions[action](unpack(ARGV, at + 5, at + 1 + count))
     key_at, at = key_at + key_count, at + 2 + count

@@ -290,7 +290,7 @@ Finding claim_read_look(Claim *claim, const redisReply *reply) {
     }
     if (text_equal(result, TEXT("entry")) || text_equal(result, TEXT("handover")))
         return read_entry(claim, reply, text_equal(result, TEXT("handover")));
-    if (text_equal(result, TEXT("note")))
+    if (text_equal(result, TEXT("marker")))
         return (Finding){.answer = read_marker(reply)};
     return (Finding){.answer.kind =
                          text_equal(result, TEXT("nothing")) ? ANSWER_NOTHING : ANSWER_ALONE};

@@ -139,11 +139,11 @@ end
 -- Takes what the caller decided on its own, what it remembers that Redis has lost, and what the
 -- origin has told it. Gives it all that it needs to go on alone.
 function actions.sync()
-    local rate, news, meters = order, order.allowance, {}
-    local has_changed = news ~= nil
+    local rate, allowance, meters = order, order.allowance, {}
+    local has_changed = allowance ~= nil
     load(KEYS[1], rate)
-    if news and (not rate.is_firm or rate.until_ <= now or (news.is_firm and now + news.until_ > rate.until_)) then
-        rate.remaining, rate.until_, rate.is_firm = news.remaining, now + news.until_, news.is_firm
+    if allowance and (not rate.is_firm or rate.until_ <= now or (allowance.is_firm and now + allowance.until_ > rate.until_)) then
+        rate.remaining, rate.until_, rate.is_firm = allowance.remaining, now + allowance.until_, allowance.is_firm
     end
     for i, window in ipairs(rate.windows) do
         local total = window.total

@@ -136,7 +136,7 @@ static void sync_now(void *owner) {
         windows = append(windows, account_json(&budget->accounts[i], share->has_sent_copy, now));
     }
     rate_unlock(share->rate);
-    json_t *news =
+    json_t *told =
         share->has_sent_news
             ? json_pack("{s:I, s:I, s:b}", "remaining", (json_int_t)allowance.remaining, "until_",
                         milliseconds(allowance.until - now), "is_firm", allowance.is_firm)
@@ -146,7 +146,7 @@ static void sync_now(void *owner) {
     add_key(&command, share);
     command_add_format(&command, "%.*s:members", TEXT_ARGS(share->log->key));
     send_order(&share->call, &command, "sync",
-               json_pack("{s:o, s:o*}", "windows", windows, "allowance", news));
+               json_pack("{s:o, s:o*}", "windows", windows, "allowance", told));
 }
 
 static void copy_meter(Account *account, const redisReply *reply, Time now) {

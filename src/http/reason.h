@@ -110,7 +110,9 @@
       "corral's log names the cause.") \
     X(BACKING_OFF, "backing-off", "This key has just failed, and rests.", \
       "Wait for `Retry-After`.") \
-    X(BREAKER_OPEN, "breaker-open", "The upstream is taken to be down.", "Restore the origin.") \
+    X(BREAKER_OPEN, "breaker-open", \
+      "The origin cannot be reached, or URLs like this one keep failing.", \
+      "Restore the origin, or mend those URLs.") \
     X(OVERLOADED, "overloaded", "A queue was full, or its deadline passed.", \
       "Raise `max_concurrent`, `max_queue`, `queue_timeout` or `max_waiters`.") \
     X(RATE_LIMITED, "rate-limited", \

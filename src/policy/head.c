@@ -44,6 +44,12 @@ bool marker_tells_of_unshareable(Marker marker) {
     return marker.status >= 200 && marker.status < 400 && marker.reason != REASON_GRAPHQL_ERRORS;
 }
 
+bool marker_recalls_private_answer(Marker marker) {
+    return marker.kind == MARKER_NOTHING_CACHED && marker.status == 200 &&
+           (marker.reason == REASON_PRIVATE || marker.reason == REASON_NO_STORE ||
+            marker.reason == REASON_CREDENTIALS || marker.reason == REASON_NO_LIFETIME);
+}
+
 static bool is_denial(int status) {
     return status == 401 || status == 403;
 }

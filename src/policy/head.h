@@ -70,3 +70,6 @@ bool failure_is_ours(Reason failure);
 Marker failure_marker(const Attempt *attempt, int status, Reason reason);
 /* True if it stands for a good answer that could not be shared, even once it has run out. */
 bool marker_tells_of_unshareable(Marker marker);
+/* Such a URL will most likely answer so again, so it is fetched without asking Redis. If it has
+ * become shareable, each instance that knew it fetches it once. */
+bool marker_recalls_private_answer(Marker marker);

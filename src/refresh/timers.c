@@ -15,6 +15,12 @@ enum { TIMERS_MAX = 10000 };
 static const Time first_pause = 500 * MILLISECOND;
 static const Time longest_pause = 30 * SECOND;
 
+typedef enum {
+    REFRESHES_WORK,
+    REFRESHES_FAIL,       /* of a URL that is kept warm, which tries for ever */
+    REFRESHES_ARE_REFUSED /* of any other, which gives way to another client's request */
+} Health;
+
 /* The timer of one key, with a request to replay for it. */
 typedef struct {
     List link;
@@ -24,7 +30,8 @@ typedef struct {
     Transaction *refresh;
     Time expired_before; /* when the entry that was last refreshed would have expired */
     unsigned failures;
-    bool is_kept_warm, is_failing, was_refused;
+    Health health;
+    bool is_kept_warm;
 } RefreshTimer;
 
 static Lookup look_up(const RefreshTimer *timer, Time now) {
@@ -32,9 +39,10 @@ static Lookup look_up(const RefreshTimer *timer, Time now) {
     return cache_lookup(worker->cache, timer->request, now, worker->recheck_within);
 }
 
-static void set_failing(RefreshTimer *timer, bool is_failing) {
-    metric_add(METRIC_KEEP_WARM_FAILING, is_failing - timer->is_failing);
-    timer->is_failing = is_failing;
+static void set_health(RefreshTimer *timer, Health health) {
+    metric_add(METRIC_KEEP_WARM_FAILING,
+               (health == REFRESHES_FAIL) - (timer->health == REFRESHES_FAIL));
+    timer->health = health;
 }
 
 static void timer_free(RefreshTimer *timer) {
@@ -43,7 +51,7 @@ static void timer_free(RefreshTimer *timer) {
     if (entry)
         entry->has_refresh_timer = false;
     epoch_leave();
-    set_failing(timer, false);
+    set_health(timer, REFRESHES_WORK);
     timer->worker->load->refresh_timers--;
     transaction_cancel(timer->refresh);
     timer_cancel(&timer->clock);
@@ -64,17 +72,17 @@ static void on_refreshed(void *owner, Reason failure) {
     timer->refresh = NULL;
     /* The origin refused this client's request, so after a pause the next hit may lend its own. */
     if (!timer->is_kept_warm && failure == REASON_STATUS) {
-        timer->was_refused = true;
+        set_health(timer, REFRESHES_ARE_REFUSED);
         timer_set(&timer->clock, first_pause / 2);
         return;
     }
     if (timer->is_kept_warm && failure && failure != REASON_PURGED) {
         log_warning("keep_warm %.*s: the refresh failed (%s); it will be retried", TEXT_ARGS(path),
                     reason_info[failure].name);
-        set_failing(timer, true);
-    } else if (timer->is_failing && !failure) {
+        set_health(timer, REFRESHES_FAIL);
+    } else if (timer->health == REFRESHES_FAIL && !failure) {
         log_info("keep_warm %.*s: refreshed again", TEXT_ARGS(path));
-        set_failing(timer, false);
+        set_health(timer, REFRESHES_WORK);
     }
     epoch_enter();
     Time now = clock_now();
@@ -100,14 +108,14 @@ static void tend(void *owner) {
     bool is_fresh = entry == lookup.occupant &&
                     (lookup.use == USE_FRESH || lookup.use == USE_FRESH_AND_RECHECK);
     Time due = is_fresh ? refresh_due(entry, timer->request->route, lookup.life.expires) : now;
-    if (!timer->is_kept_warm &&
-        (timer->was_refused || !is_fresh || !refresh_is_wanted(entry, due, now))) {
+    if (!timer->is_kept_warm && (timer->health == REFRESHES_ARE_REFUSED || !is_fresh ||
+                                 !refresh_is_wanted(entry, due, now))) {
         timer_free(timer);
     } else if (due - now > 5 * MILLISECOND &&
                !(timer->is_kept_warm && lookup.use == USE_FRESH_AND_RECHECK &&
                  (entry->purge_state & PURGE_STATE_DOUBTED))) {
         /* A kept URL may be purged or evicted at any time, and no request would tell us. */
-        set_failing(timer, false);
+        set_health(timer, REFRESHES_WORK);
         timer_set(&timer->clock, timer->is_kept_warm ? MIN(due - now, SECOND) : due - now);
     } else {
         metric_add(METRIC_REFRESHES_TIMED, 1);

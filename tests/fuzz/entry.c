@@ -37,7 +37,7 @@ void fuzz(Text input) {
     Buffer value = {0};
     buffer_add(&value, input);
     buffer_add_binary(&value, record_checksum(text_after(input, RECORD_START)), 4);
-    look(TEXT("note"), buffer_text(&value), TEXT(""));
+    look(TEXT("marker"), buffer_text(&value), TEXT(""));
     look(TEXT("busy"), buffer_text(&value), TEXT(""));
     look(TEXT("entry"), buffer_text(&value), TEXT(""));
     look(TEXT("handover"), buffer_text(&value), TEXT("list"));
