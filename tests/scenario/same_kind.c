@@ -254,3 +254,13 @@ TEST(a_soft_purge_ends_with_any_answer_that_cannot_be_stored) {
         AWAIT(metric(corral, "cache_entries") == 0);
     }
 }
+
+TEST_EACH(a_copy_that_is_purged_during_its_refetch_stands_in_for_no_failure, 2) {
+    origin_answers(.headers = EXPIRED(", stale-if-error=600"), .body = "old");
+    Instance *corral = instance_start("");
+    get(corral, "/");
+    origin_set(which ? (Reply){.status = 503} : (Reply){.raw = "nonsense\r\n\r\n"});
+    Herd herd = herd_gather(ALONE(corral), 1, "/", "");
+    purge_everywhere(corral, NULL, "{\"urls\": [\"/\"]}");
+    assert_status(herd_finish(herd)[0], which ? 503 : 502);
+}
