@@ -118,9 +118,9 @@ static Time kept_least(const Entry *entry) {
     return 2000 + (entry ? (Time)blob_slice(entry->body).text.size / 1000 : 0);
 }
 
-static Time kept_for(const Entry *entry, Time now) {
+static Time kept_for(const Entry *entry, Time least, Time now) {
     Time useful = entry ? entry_useful_until(entry) - now : 0;
-    return MAX(kept_least(entry), MIN(useful, kept_most) / MILLISECOND);
+    return MAX(least, MIN(useful, kept_most) / MILLISECOND);
 }
 
 static void add_header(Buffer *out, const Entry *entry, Text generation, Position position,
@@ -133,8 +133,9 @@ static void add_header(Buffer *out, const Entry *entry, Text generation, Positio
 }
 
 /* A list only says which key to try next, so no purge needs to reach it. */
-static void add_vary_index(Command *command, const Claim *claim, const Entry *entry, Time now) {
-    Time kept = kept_for(entry, now);
+static void add_vary_index(Command *command, const Claim *claim, const Entry *entry, Time least,
+                           Time now) {
+    Time kept = kept_for(entry, least, now);
     Text vary = entry ? entry_part(entry, PART_VARY) : TEXT("");
     Entry *list = vary.size ? entry_new_vary_index(claim->order.primary_key, vary, entry) : NULL;
     if (list) {
@@ -176,7 +177,8 @@ void claim_move(const Claim *claim, Command *command, const Entry *entry, Key ol
     add_key_word(command, claim, "lease", old_key);
     add_action(command, claim, "move");
     add_lease_value(command, claim);
-    add_vary_index(command, claim, entry, clock_now());
+    /* The entry's worker is still receiving its body, so that must not be looked at. */
+    add_vary_index(command, claim, entry, kept_least(NULL), clock_now());
     add_announcement(command, claim, old_key);
     command_add_number(command, is_lost);
 }
@@ -191,7 +193,7 @@ static void add_entry(Command *command, const Claim *claim, const Settlement *se
     const Entry *entry = settlement->entry;
     if (entry) {
         add_header(&command->text, entry, echo_text(&claim->generation), settlement->position,
-                   kept_for(entry, now));
+                   kept_for(entry, kept_least(entry), now));
         if (upload)
             record_add_outline(&command->text, entry, now, upload->checksum);
         else
@@ -221,7 +223,7 @@ void claim_settle(const Claim *claim, Command *command, const Settlement *settle
     add_entry(command, claim, settlement, upload, now);
     command_add_number(command, settlement->is_purged);
     command_add_number(command, kept_least(settlement->entry));
-    add_vary_index(command, claim, settlement->entry, now);
+    add_vary_index(command, claim, settlement->entry, kept_least(settlement->entry), now);
     add_announcement(command, claim, claim->order.key);
     add_marker(command, settlement->marker, now);
     command_add_number(command, settlement->drops_entry);
