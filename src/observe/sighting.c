@@ -234,7 +234,8 @@ static void read_answer(Trace *trace, Sighting *sighting, const Sample *sample) 
                                                 request->route->ignore_cache_control);
     sighting->path = hash_path(trace, request);
     Ip address = client_address(request);
-    sighting->address = (uint32_t)trace_hash(trace, (Text){(const char *)&address, sizeof address});
+    sighting->address =
+        (uint32_t)trace_quick_hash(trace, (Text){(const char *)&address, sizeof address});
     census_add(&trace->addresses, sighting->address);
     fits &= add_credentials(trace, sighting, sample);
     sighting->own_headers = sighting->caller ? 0 : hash_own_headers(trace, &request->http.fields);

@@ -54,6 +54,16 @@ uint64_t trace_hash(const Trace *trace, Text text) {
     return digest_finish(&digest).low;
 }
 
+uint64_t trace_quick_hash(const Trace *trace, Text text) {
+    uint64_t hash = hash_join(trace->salt, text.size);
+    for (; text.size; text = text_after(text, sizeof hash)) {
+        uint64_t word = 0;
+        memcpy(&word, text.at, MIN(text.size, sizeof word));
+        hash = hash_join(hash, word);
+    }
+    return hash_join(hash, trace->salt);
+}
+
 static bool is_printable(Text word) {
     for (size_t i = 0; i < word.size; i++)
         if (!char_is_letter(word.at[i]) && !char_is_digit(word.at[i]) &&
@@ -64,7 +74,7 @@ static bool is_printable(Text word) {
 
 Name trace_name(Trace *trace, Text word) {
     uint32_t *index =
-        is_printable(word) ? census_at(&trace->name_indexes, trace_hash(trace, word)) : NULL;
+        is_printable(word) ? census_at(&trace->name_indexes, trace_quick_hash(trace, word)) : NULL;
     if (index && !*index) {
         *index = (uint32_t)trace->name_count++;
         memcpy(trace->names[*index], word.at, word.size);
@@ -73,7 +83,7 @@ Name trace_name(Trace *trace, Text word) {
 }
 
 HeaderKind trace_header_kind(Trace *trace, Text name) {
-    uint32_t *kind = census_at(&trace->header_kinds, trace_hash(trace, name));
+    uint32_t *kind = census_at(&trace->header_kinds, trace_quick_hash(trace, name));
     if (kind && !*kind)
         *kind = header_kind(name);
     return kind ? (HeaderKind)*kind : header_kind(name);

@@ -85,6 +85,8 @@ void trace_free(Trace *trace);
 bool trace_is_full(const Trace *trace);
 
 uint64_t trace_hash(const Trace *trace, Text text);
+/* For text that is no secret: it could be worked out from this hash and the salt. */
+uint64_t trace_quick_hash(const Trace *trace, Text text);
 /* 0 if there is no room, or if the word has a character that means something in a conf. */
 Name trace_name(Trace *trace, Text word);
 /* As header_kind, but it remembers, since that is slow. */
