@@ -11,8 +11,11 @@
 
 enum { QUEUE_BYTES_MAX = 8 << 20, UNJUDGED_MAX = 256 };
 
-/* Workers never wake the thread, which would cost them more than the sample does. */
-static const Time collection_gap = 20 * MILLISECOND;
+/* Workers never wake the thread, which would cost them more than the sample does. Under load it
+ * comes more often, so that samples are still in the CPU's cache, and their memory is soon used
+ * again. */
+static const Time collection_gap = 20 * MILLISECOND, busy_gap = 3 * MILLISECOND;
+enum { BUSY_BATCH = 30 };
 
 struct Advisor {
     _Atomic AdvisorState state;
@@ -147,12 +150,14 @@ static void conclude(Advisor *advisor) {
 static void on_tick(void *owner) {
     Advisor *advisor = owner;
     judge_again(advisor, clock_now() - 2 * SECOND);
+    size_t before = advisor->requests;
     collect(advisor);
     if (advisor->cause || trace_is_full(advisor->trace) ||
         clock_now() - advisor->began >= advisor->duration)
         conclude(advisor);
     else
-        timer_set(&advisor->timer, collection_gap);
+        timer_set(&advisor->timer,
+                  advisor->requests - before >= BUSY_BATCH ? busy_gap : collection_gap);
 }
 
 static bool start_thread(Advisor *advisor) {
