@@ -66,14 +66,27 @@ static void check_auth(const Trial *trial, const Visit *visit) {
     find_if(trial, visit->status == 401 || visit->status == 403, FLAW_UNSHAREABLE, "a refusal");
 }
 
+/* Whether a 304 between the body and its latest head said public. */
+static bool was_made_public(const Trial *trial) {
+    const Visit *body = trial->body;
+    for (const Visit *visit = body + 1; visit < trial->head; visit++)
+        if (visit->status == 304 && visit->mood.is_public && !names_another_etag(visit) &&
+            visit->url == body->url &&
+            (visit->asks_about == body->number || visit->asks_since == body->version))
+            return true;
+    return false;
+}
+
 /* RFC 9111 3, 3.5 and 4.1, for a visit that another client's request made. */
 static void check_sharing(const Trial *trial, const Visit *visit) {
     const Shape *shape = trial->shape;
     const Mood *mood = &visit->mood;
     bool is_renewed = trial->head != trial->body;
-    /* A 304 without Cache-Control keeps that of an earlier one, which may have said public. */
-    bool is_public = trial->body->mood.is_public || trial->head->mood.is_public ||
-                     (is_renewed && trial->head->mood.life == LIFE_UNSTATED);
+    /* Anyone may revalidate a body that has become public. The head that results is judged by its
+     * own Cache-Control, or if it has none, by the earlier one. */
+    bool is_public =
+        trial->body->mood.is_public || trial->head->mood.is_public ||
+        ((visit == trial->body || mood->life == LIFE_UNSTATED) && was_made_public(trial));
     unsigned must_match = mood->vary | (is_public ? 0 : BIT(CREDENTIAL_COUNT) - 1) |
                           (shape->keys_on_token || shape->auth ? BIT(TRAIT_TOKEN) : 0);
     find_if(trial,
