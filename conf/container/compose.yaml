@@ -37,6 +37,6 @@ services:
     ports: ["127.0.0.1:8081:8080", "127.0.0.1:9146:9145"]
 
   redis:
-    image: docker.io/library/redis:7-alpine
+    image: redis:7-alpine
     command: [--save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
     restart: unless-stopped

@@ -116,7 +116,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: redis
-          image: docker.io/library/redis:7-alpine
+          image: redis:7-alpine
           args: [--save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
           ports:
             - {name: redis, containerPort: 6379}

@@ -1,4 +1,4 @@
 /* The Makefile reads the version from this line. */
 #pragma once
 
-#define CORRAL_VERSION "0.1.0"
+#define CORRAL_VERSION "0.2.0"
