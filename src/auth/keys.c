@@ -49,7 +49,8 @@ static const char *material_fault(const json_t *key, const struct Algorithm *alg
         bool fits = size >= algorithm->secret_bytes && size <= sizeof bytes;
         return fits && jose_b64_dec(json_object_get(key, "k"), bytes, size) == size
                    ? NULL
-                   : "a secret needs 32 bytes or more (48 for HS384, 64 for HS512), up to 1,024";
+                   : "a secret needs 32 bytes or more (48 for HS384, 64 for HS512), up to 1,024; "
+                     "if the API must keep this one, use check_url";
     }
     if (!*algorithm->curve &&
         (size < RSA_BYTES_LEAST || size > RSA_BYTES_MOST + 1 || decoded_size(key, "e") > 8))

@@ -6,7 +6,15 @@
 #include <stdlib.h>
 
 /* So many different words in one place are taken for ids. Fewer will do if they look like slugs. */
-enum { MANY_WORDS = 30, MANY_SLUGS = 8, WORD_SIZE_MAX = 40 };
+enum { MANY_WORDS = 30, MANY_SLUGS = 8, WORD_SIZE_MAX = 40, RANDOM_SIZE_MIN = 10 };
+
+/* The hash of an id also holds its size. */
+enum { ID_SIZES = 64 };
+
+static uint32_t id_hash(const Trace *trace, Text id) {
+    return ((uint32_t)trace_hash(trace, id) | 1U << 31) / ID_SIZES * ID_SIZES +
+           (uint32_t)MIN(id.size, ID_SIZES - 1);
+}
 
 static bool looks_like_id(Text segment) {
     size_t digits = 0;
@@ -28,8 +36,7 @@ bool patterns_split(Trace *trace, Sighting *sighting, Text path) {
         if (sighting->depth == SEGMENTS_MAX)
             return false;
         Name name = looks_like_id(segment) ? 0 : trace_name(trace, segment);
-        sighting->segments[sighting->depth++] =
-            name ? name : (uint32_t)trace_hash(trace, segment) | 1U << 31;
+        sighting->segments[sighting->depth++] = name ? name : id_hash(trace, segment);
     }
     return true;
 }
@@ -73,6 +80,35 @@ Text shape_word(const Trace *trace, const Sighting *shape, size_t place) {
     return word < NAMES_MAX ? text_of(trace->names[word]) : TEXT("");
 }
 
+/* The size of the ids that most of `items` have at `place`, or 0. */
+static size_t usual_id_size(Sighting **items, size_t count, size_t place) {
+    size_t counts[ID_SIZES] = {0};
+    size_t total = 0;
+    size_t usual = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (place >= items[i]->depth || items[i]->status >= 400)
+            continue;
+        total++;
+        uint32_t segment = items[i]->segments[place];
+        if (segment >= NAMES_MAX && ++counts[segment % ID_SIZES] > counts[usual])
+            usual = segment % ID_SIZES;
+    }
+    return 2 * counts[usual] > total ? usual : 0;
+}
+
+/* Some random ids have too few digits and capitals to be known alone, but they are as long as the
+ * rest. A word in camel case, such as "recentlyViewed", has one capital at a time and no digit. */
+static bool looks_like_random_id(Text word, size_t id_size) {
+    bool follows_capital = false;
+    for (size_t i = 0; word.size == id_size && id_size >= RANDOM_SIZE_MIN && i < word.size; i++) {
+        bool is_capital = char_lower(word.at[i]) != word.at[i];
+        if (char_is_digit(word.at[i]) || (is_capital && follows_capital))
+            return true;
+        follows_capital = is_capital;
+    }
+    return false;
+}
+
 /* `items` agree before `place`, and are sorted by what they have there. `is_id` has an item for
  * each name, and says which have been taken for ids anywhere. */
 static void mark_placeholders(const Trace *trace, Sighting **items, size_t count, size_t place,
@@ -95,10 +131,11 @@ static void mark_placeholders(const Trace *trace, Sighting **items, size_t count
     }
     bool are_slugs =
         slugs >= (place || ids >= MANY_SLUGS ? MANY_SLUGS : MANY_WORDS) && 5 * slugs >= 4 * words;
+    size_t id_size = may_be_ids ? usual_id_size(items, count, place) : 0;
     for (size_t i = 0; i < count; i++) {
         Text word = shape_word(trace, items[i], place);
-        bool is_among_ids = word.size &&
-                            (are_slugs ? looks_like_slug(word) : place && words >= MANY_WORDS) &&
+        bool is_one_of_many = are_slugs ? looks_like_slug(word) : place && words >= MANY_WORDS;
+        bool is_among_ids = word.size && (is_one_of_many || looks_like_random_id(word, id_size)) &&
                             !word_is_reserved(word);
         if (is_among_ids)
             is_id[items[i]->segments[place]] = true;

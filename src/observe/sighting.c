@@ -17,9 +17,9 @@ typedef struct {
 } Claiming;
 
 static void add_claim(Text name, Key value, void *context) {
-    static const char *const user_claims[] = {"sub",         "user_id",  "uid",
-                                              "x-user-id",   "userid",   "x-user",
-                                              "remote-user", "username", "email"};
+    static const char *const user_claims[] = {
+        "sub",      "user_id", "uid",     "x-user-id", "userid", "x-user", "remote-user",
+        "username", "email",   "user.id", "user._id",  "id",     "_id"};
     Claiming *claiming = context;
     Caller *caller = claiming->caller;
     /* In share_by, the last two would not mean a claim. */

@@ -103,6 +103,13 @@ static void uuids(Visit *visit) {
     visit->url = format("/items/f81d4fae-7dec-11d0-a765-00a0c91e6b%02x", visit->item);
 }
 
+static void random_ids(Visit *visit) {
+    static const char *const rare[] = {"sZnETaWudfjt01gb", "zJXnmxqytxKyczks", "recentlyViewedBy"};
+    visit->url = visit->item < (int)COUNT(rare)
+                     ? format("/items/%s", rare[visit->item])
+                     : format("/items/YoOibAfIAJCppea%c", 'a' + visit->item);
+}
+
 static void mine_beside_ids(Visit *visit) {
     if (visit->number % 200 == 0) {
         visit->url = "/items/mine";
@@ -310,6 +317,8 @@ static const struct {
     {AUTH, some_are_private, "one user alone", "share_by = all"},
     {AUTH, slugs, "[route GET /items/{id}]\n" ALL, "boots"},
     {AUTH, uuids, "[route GET /items/{id}]\n" ALL, "f81d"},
+    {AUTH, random_ids, "[route GET /items/{id}]\n" ALL, "sZnE"},
+    {AUTH, random_ids, "[route GET /items/recentlyViewedBy{$}]\n", "zJXn"},
     {AUTH, mine_beside_ids,
      "match them.\n[route GET /items/mine{$}]\n[route GET /items/mine/{$}]\n", "mine{$}]\nauth"},
     {AUTH, written, "/items/{id}]\non_write_purge = ", "-any"},
@@ -373,7 +382,9 @@ static void add_visit(Trace *trace, const Config *config, const Visit *visit, in
     sample_free(sample);
 }
 
-static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
+/* `user_claim` is JSON, up to the user's number. */
+static char *advise_with_claim(const char *conf, void (*story)(Visit *), Time watched,
+                               const char *user_claim) {
     static Auth *auth;
     Buffer errors = {0};
     Config *config = config_with(conf);
@@ -381,8 +392,9 @@ static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
             buffer_string(&errors));
     const char *tokens[USERS];
     for (int i = 0; i < USERS; i++)
-        tokens[i] = bearer_of(
-            format("{'sub':'u%d','team':%d,'exp':%.0f}", i, i % TENANTS, seconds_from_now(HOUR)));
+        tokens[i] =
+            bearer_of(format("{'team':%d,'exp':%.0f,%s%d'}%s", i % TENANTS, seconds_from_now(HOUR),
+                             user_claim, i, strchr(user_claim, '{') ? "}" : ""));
     Trace *trace = trace_new();
     random_seed((uint64_t)setting_from_environment("SEED", 1));
     for (int i = 0; i < REQUESTS; i++) {
@@ -405,11 +417,22 @@ static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
     return text;
 }
 
+static char *advise(const char *conf, void (*story)(Visit *), Time watched) {
+    return advise_with_claim(conf, story, watched, "'sub':'u");
+}
+
 TEST_EACH(advice_fits_the_traffic_and_can_be_appended_to_the_conf, COUNT(stories)) {
     const char *advice = advise(stories[which].conf, stories[which].story, 30 * SECOND);
     assert_has(advice, stories[which].expected);
     assert_lacks(advice, stories[which].forbidden);
     config_with(format("%s%s", stories[which].conf, advice));
+}
+
+TEST_EACH(a_token_without_sub_may_name_its_user_otherwise, 4) {
+    static const char *const claims[] = {"'id':'", "'_id':'", "'user':{'id':'", "'id':'7','sub':'"};
+    static const char *const names[] = {"id", "_id", "user.id", "sub"};
+    assert_has(advise_with_claim(AUTH, by_user, 30 * SECOND, claims[which]),
+               format("share_by = %s\n", names[which]));
 }
 
 TEST_EACH(a_lifetime_is_at_most_a_third_of_the_time_watched, 3) {
