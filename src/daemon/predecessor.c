@@ -5,9 +5,11 @@
 #include "daemon/system.h"
 #include "persist/snapshot.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int sockets[HANDOVER_SOCKET_COUNT] = {-1};
@@ -18,6 +20,23 @@ static int take_descriptor(Text word) {
     bool is_open =
         text_to_number(word, &fd) && fd <= INT32_MAX && fcntl((int)fd, F_SETFD, FD_CLOEXEC) == 0;
     return is_open ? (int)fd : -1;
+}
+
+/* libcurl opens its sockets without close-on-exec, so the old process's come along unlisted. Each
+ * listed descriptor has that flag by now. Files stay, since the conf may name one as /dev/fd/N. */
+static void close_stray_sockets(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return;
+    for (const struct dirent *item; (item = readdir(folder));) {
+        int64_t fd;
+        struct stat status;
+        if (text_to_number(text_of(item->d_name), &fd) && fd > STDERR_FILENO &&
+            fcntl((int)fd, F_GETFD) == 0 && fstat((int)fd, &status) == 0 &&
+            S_ISSOCK(status.st_mode))
+            close((int)fd);
+    }
+    closedir(folder);
 }
 
 bool predecessor_find(Listeners *listeners) {
@@ -32,6 +51,7 @@ bool predecessor_find(Listeners *listeners) {
     unsetenv(HANDOVER_VARIABLE);
     if (sockets[HANDOVER_STEPS] < 0)
         return false;
+    close_stray_sockets();
     predecessor = getppid();
     system_become_systemds_child();
     return true;

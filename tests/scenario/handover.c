@@ -187,6 +187,17 @@ static void assert_refused(const Instance *corral, const char *cause) {
     assert_body(get(corral, "/a"), "1:");
 }
 
+TEST(a_connection_that_libcurl_opened_ends_with_the_old_process) {
+    int port = reserve_port();
+    int listener = listen_on(port);
+    Instance *corral = instance_start(
+        format("[auth shop]\njwks_url = http://127.0.0.1:%d/keys\ntimeout = 1m", port));
+    Wire *publisher = origin_accept(listener);
+    assert_has(wire_read_head(publisher).head, "GET /keys ");
+    hand_over(corral);
+    AWAIT(recv(publisher->fd, &(char){0}, 1, MSG_DONTWAIT) == 0);
+}
+
 TEST(a_bad_binary_or_conf_leaves_the_old_process_serving_and_is_named) {
     origin_answers(.headers = CACHEABLE);
     run("ln -s %s corral", binary_path());
