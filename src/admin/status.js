@@ -150,7 +150,7 @@ function troublesOf(status, healths) {
   if (requests && (troubles.length || errors * 100 > requests))
     troubles.push(['warn', `In the last 10 s, ${percent(stale, requests)} of answers were stale, and ${percent(errors, requests)} were errors sent by corral.`]);
   if (status.draining) troubles.push(['warn', 'Draining: this instance is finishing its requests, and will exit.']);
-  if (status.reload_failed) troubles.push(['warn', 'The last reload was refused, and the conf before it is in force. The log says why.']);
+  if (status.reload_failed) troubles.push(['warn', 'The last upgrade or reload was refused, so nothing has changed. The log says why.']);
   if (status.fleet?.sharing === false) troubles.push(['warn', 'Redis is lost: this instance fetches for itself, and hears no purges.']);
   return [...troubles.filter(([style]) => style === 'bad'), ...troubles.filter(([style]) => style !== 'bad')];
 }
@@ -224,7 +224,7 @@ function show(status) {
 function findingRow({pattern, origin_time_share, route, advised, share_by, ttl_seconds, hit_ratio, remarks}) {
   const how = [share_by && `share_by = ${share_by}`, `ttl = ${duration(ttl_seconds)}`, !advised && 'to merge by hand'].filter(Boolean).join(', ');
   return [{text: pattern, style: 'code', note: route ? how : plain(remarks.split('\n')[0])},
-    route ? {text: `${percent(hit_ratio, 1)} hits`, style: 'green'} : {text: 'no route', style: 'soft'},
+    route ? {text: `${percent(hit_ratio, 1)} hits`, style: 'green'} : {text: 'no change', style: 'soft'},
     {text: `${percent(origin_time_share, 1)} of origin time`, style: 'soft wide'}];
 }
 
