@@ -9,7 +9,8 @@ enum { KEY_FILE_SIZE_MAX = 1 << 20 };
 
 #define AUTH(...) SETTING(AuthConfig, __VA_ARGS__)
 static const Setting auth_settings[] = {
-    AUTH(jwks_url, TYPE_TEXT, NULL, "Where the keys that sign tokens are published."),
+    AUTH(jwks_url, TYPE_TEXT, NULL, "Where the keys that sign tokens are published.",
+         .flags = QUERY_IS_SECRET),
     AUTH(jwks_refresh, TYPE_DURATION, "5m", "How often those keys are fetched.",
          .least = 100 * MILLISECOND, .most = DAY / 2),
     AUTH(key_file, TYPE_PATH, NULL,
@@ -24,7 +25,8 @@ static const Setting auth_settings[] = {
          "A token's `aud` must include one of these. Without it, a token must have no `aud`."),
     AUTH(require, TYPE_LIST, NULL,
          "Claims, or headers of the check's response, that must be there: `NAME` or `NAME=VALUE`."),
-    AUTH(check_url, TYPE_TEXT, NULL, "A URL that gets the request's credential. A 2xx admits."),
+    AUTH(check_url, TYPE_TEXT, NULL, "A URL that gets the request's credential. A 2xx admits.",
+         .flags = QUERY_IS_SECRET),
     AUTH(check_ttl, TYPE_DURATION, "30s", "How long its verdict is remembered.",
          .least = 100 * MILLISECOND, .most = DAY),
     AUTH(check_per_url, TYPE_SWITCH, "off",

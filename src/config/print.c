@@ -17,6 +17,11 @@ static void add_hidden(const Setting *setting, Text value, Buffer *out) {
     }
 }
 
+static void add_without_query(Text url, Buffer *out) {
+    buffer_add(out, text_cut(&url, '?'));
+    buffer_add(out, url.size ? TEXT("?***") : TEXT(""));
+}
+
 /* What is inherited is a comment, so that it is inherited again when this is read back. */
 static void add_name(const Setting *setting, bool is_inherited, Buffer *out) {
     buffer_format(out, "%s%s = ", is_inherited ? "# from [defaults]: " : "", setting->name);
@@ -35,6 +40,8 @@ static void print_setting(const Setting *setting, const Section *section, bool i
         buffer_add(out, text_of(quote));
         if (setting->flags & IS_SECRET)
             add_hidden(setting, line, out);
+        else if (setting->flags & QUERY_IS_SECRET)
+            add_without_query(line, out);
         else
             buffer_add(out, line);
         buffer_format(out, "%s\n", quote);

@@ -26,7 +26,8 @@ typedef enum {
 enum {
     NEEDS_RESTART = 1,
     IS_SECRET = 2,
-    IN_POLICY = 4, /* entries stored under one value are not served under another */
+    IN_POLICY = 4,       /* entries stored under one value are not served under another */
+    QUERY_IS_SECRET = 8, /* a URL, whose query may hold an API key */
     NOT_INHERITED = 64,
     OFF_MAY_BE_A_NAME = 128, /* "off" empties the list only if [defaults] has filled it */
 };

@@ -11,6 +11,18 @@ static char *printed_or_errors(const char *conf) {
     return text;
 }
 
+TEST(a_key_in_the_query_of_a_url_that_corral_calls_is_not_printed) {
+    char *printed =
+        printed_or_errors("[upstream a]\nurl = http://a\nhealth_path = /up?key=hunter2\n"
+                          "[auth b]\njwks_url = http://b/keys?apikey=hunter2\n"
+                          "[auth c]\ncheck_url = http://c/me?key=hunter2\n"
+                          "[auth d]\ncheck_url = http://d/me\n");
+    assert_has(printed, "health_path = /up?***\n");
+    assert_has(printed, "jwks_url = http://b/keys?***\n");
+    assert_has(printed, "check_url = http://c/me?***\n");
+    assert_has(printed, "check_url = http://d/me\n");
+}
+
 TEST(the_way_a_file_is_saved_or_typed_changes_nothing) {
     const char *const spellings[] = {
         "\xef\xbb\xbf[upstream a]\r\nurl = http://a\r\n[route /b/]\r\nttl = 90s\r\n",
