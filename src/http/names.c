@@ -8,17 +8,21 @@ static const char credential_parts[] =
     "cert mtls spiffe oidc saml shib assertion claim principal identity subject user login email "
     "member account customer consumer subscri tenant organization organisation orgid workspace "
     "company merchant partner employee role group scope permission entitlement impersonat behalf "
-    "clientid licen hasura cookie openid realm";
+    "clientid licen hasura cookie openid realm wsse appcheck privilege callerid mailbox msisdn "
+    "cognito fiware";
 
 /* These are too short or too common for that, and count only between dashes. */
 static const char credential_words[] =
     "sub uid sid upn eppn sig otp totp org team project owner actor caller sudo remote ssl tls dn "
     "iap client-id client-verify client-cn client-san act-as acting-as run-as cf-access app-id "
     "appid application-id creds pwd sign person-id profile-id guest-id cart-id business-id shop-id "
-    "shop-domain store-id namespace accept-profile";
+    "shop-domain store-id namespace accept-profile sso pin pass admin acl grants orgs teams "
+    "access-code client-fingerprint client-serial client-sha1 amzn-request-context stripe-context "
+    "init-data api-id seller-id vendor-id patient-id player-id staff-id";
 
-static const char harmless_starts[] = "sec-websocket-key surrogate-key "
-                                      "cloudfront-viewer-tls x-ssl-cipher x-ssl-protocol";
+static const char harmless_starts[] =
+    "sec-websocket-key surrogate-key "
+    "cloudfront-viewer-tls x-ssl-cipher x-ssl-protocol x-amzn-tls- x-arr-ssl fastly-ssl";
 static const char harmless_ends[] = "user-agent useragent authority";
 
 static const char analytics_parts[] = "analytics amplitude mixpanel posthog segment heap hotjar "
@@ -28,8 +32,16 @@ static const char analytics_words[] = "ga ga4 rum dd nr";
 
 static const char tracing_parts[] = "trace correlation requestid idempoten csrf xsrf antiforgery "
                                     "requestverification";
-static const char tracing_words[] = "b3 baggage newrelic request-id req-id transaction-id span-id "
-                                    "cf-ray amz-cf-id azure-ref datadog-parent-id request-start";
+static const char tracing_words[] =
+    "b3 baggage newrelic request-id req-id transaction-id span-id "
+    "cf-ray amz-cf-id azure-ref datadog-parent-id request-start postman-token";
+
+/* Not every token: a page's cursor is called one too, and is for all. */
+static const char granting_ends[] =
+    "authorization authentication-info jwt bearer session session-id sessionid session-key api-key "
+    "apikey auth-token authtoken authentication-token authorization-token access-token accesstoken "
+    "refresh-token refreshtoken refreshed-token renewed-token new-token id-token jwt-token "
+    "session-token sessiontoken security-token user-token api-token cart-token subject-token";
 
 typedef struct Item {
     Text text;
@@ -127,6 +139,11 @@ bool header_is_credential(Text name) {
            !has_any(name, harmless_ends, has_end_at) && !header_is_per_request(name);
 }
 
+bool header_grants_credential(Text name) {
+    return has_item(name, &credential_index) && (text_like_any(name, "token x-token x-auth") ||
+                                                 has_any(name, granting_ends, has_end_at));
+}
+
 #define ENDING(text) \
     { text, sizeof(text) - 1 }
 
@@ -135,13 +152,15 @@ bool parameter_may_be_secret(Text name) {
         ENDING("key"),           ENDING("token"),  ENDING("auth"),      ENDING("session"),
         ENDING("jwt"),           ENDING("secret"), ENDING("password"),  ENDING("signature"),
         ENDING("sig"),           ENDING("sid"),    ENDING("sessionid"), ENDING("session_id"),
-        ENDING("authorization"), ENDING("passwd"), ENDING("pwd"),       ENDING("credential")};
+        ENDING("authorization"), ENDING("passwd"), ENDING("pwd"),       ENDING("credential"),
+        ENDING("hmac"),          ENDING("_sign")};
     for (const Text *ending = endings; ending < endings + COUNT(endings); ending++)
         if (name.size >= ending->size &&
             char_lower(name.at[name.size - 1]) == ending->at[ending->size - 1] &&
             has_part_at(name, name.size - ending->size, *ending))
             return true;
-    return false;
+    /* As an ending, this one would take in "design". */
+    return text_like(name, TEXT("sign"));
 }
 
 bool parameter_is_credential(Text name) {

@@ -32,7 +32,8 @@ bool request_is_signed(const CacheRequest *request) {
     FIELDS_EACH (field, &request->http.fields)
         if (is_signature(field))
             return true;
-    return request->has_url_secret && text_contains_like(request->target, TEXT("sig"));
+    return request->has_url_secret && (text_contains_like(request->target, TEXT("sig")) ||
+                                       text_contains_like(request->target, TEXT("hmac")));
 }
 
 bool request_must_go_as_sent(const CacheRequest *request) {

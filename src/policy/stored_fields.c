@@ -40,7 +40,8 @@ static bool echoes_an_id(const Field *field, const CacheRequest *request) {
 bool field_is_for_one_client(const Field *field, const CacheRequest *request) {
     if (field->id != FIELD_OTHER)
         return field_is_in(field, FIELD_BIT(SET_COOKIE) | FIELD_BIT(X_REQUEST_ID));
-    return header_is_per_request(field->name) || echoes_an_id(field, request);
+    return header_is_per_request(field->name) || header_grants_credential(field->name) ||
+           echoes_an_id(field, request);
 }
 
 typedef struct {

@@ -37,9 +37,9 @@ void mapping_add_origin_target(Buffer *out, const Route *route, Text target) {
     buffer_free(&normal);
 }
 
-static bool take_whole_part(Text *url, Text part, bool (*starts)(Text, Text)) {
+static bool take_whole_part(Text *url, Text part) {
     Text rest = text_after(*url, part.size);
-    if (!starts(*url, part) || (rest.size && !char_is_one_of(rest.at[0], "/?#")))
+    if (!text_starts(*url, part) || (rest.size && !char_is_one_of(rest.at[0], "/?#")))
         return false;
     *url = rest;
     return true;
@@ -53,7 +53,27 @@ static Text stripped_prefix(const Route *route) {
 /* An origin that knows of the route's prefix has put it there itself. */
 static bool has_prefix_already(Text path, const Route *route, const Endpoint *endpoint) {
     Text prefix = stripped_prefix(route);
-    return prefix.size && !endpoint->path.size && take_whole_part(&path, prefix, text_starts);
+    return prefix.size && !endpoint->path.size && take_whole_part(&path, prefix);
+}
+
+/* Servers add or leave out a default port. One that is told of a client's TLS also writes "https"
+ * before its own plain port; without a port, the other scheme names another server. */
+static bool take_root(Text *url, const Endpoint *endpoint) {
+    Text rest = *url;
+    bool is_secure = text_starts_like(rest, TEXT("https:"));
+    bool has_scheme = is_secure || text_starts_like(rest, TEXT("http:"));
+    if (has_scheme)
+        text_cut(&rest, ':');
+    Text host = endpoint->host_field;
+    if (!text_starts(rest, TEXT("//")) || !text_starts_like(text_after(rest, 2), host))
+        return false;
+    *url = text_after(rest, 2 + host.size);
+    bool has_port = text_has(host, ':') && !text_ends(host, TEXT("]"));
+    if (!has_port && has_scheme && is_secure != endpoint->is_secure)
+        return false;
+    if (!has_port)
+        take_whole_part(url, endpoint->is_secure ? TEXT(":443") : TEXT(":80"));
+    return take_whole_part(url, TEXT(""));
 }
 
 /* Leaves what follows the upstream's own path. */
@@ -62,10 +82,9 @@ static bool take_origin(Text *url, const Route *route) {
     for (size_t i = 0; i < route->upstream->url.count; i++) {
         const Endpoint *endpoint = &route->upstream->endpoints[i];
         Text rest = *url;
-        bool is_origins =
-            is_path ? !has_prefix_already(rest, route, endpoint)
-                    : !route->pass_host && take_whole_part(&rest, endpoint->root, text_starts_like);
-        if (is_origins && take_whole_part(&rest, endpoint->path, text_starts)) {
+        bool is_origins = is_path ? !has_prefix_already(rest, route, endpoint)
+                                  : !route->pass_host && take_root(&rest, endpoint);
+        if (is_origins && take_whole_part(&rest, endpoint->path)) {
             *url = rest;
             return true;
         }

@@ -130,11 +130,11 @@ TEST(only_a_range_of_bytes_is_cut_from_the_cache) {
 }
 
 TEST(a_head_with_any_signature_stays_a_head) {
-    static const char *const signed_heads[][2] = {{"/a", "X-Signature: 1\r\n"},
-                                                  {"/b", "Authorization: Digest response=1\r\n"},
-                                                  {"/c", "DPoP: 1\r\n"},
-                                                  {"/d?X-Amz-Signature=1", ""},
-                                                  {"/e?sv=1&sig=1", ""}};
+    static const char *const signed_heads[][2] = {
+        {"/a", "X-Signature: 1\r\n"}, {"/b", "Authorization: Digest response=1\r\n"},
+        {"/c", "DPoP: 1\r\n"},        {"/d?X-Amz-Signature=1", ""},
+        {"/e?sv=1&sig=1", ""},        {"/f?hmac=1", ""},
+        {"/g?t=1&sign=1", ""}};
     Instance *corral = instance_start("ttl = 1m");
     for (size_t i = 0; i < COUNT(signed_heads); i++) {
         const char *line = format("HEAD %s", signed_heads[i][0]);

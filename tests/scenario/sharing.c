@@ -206,6 +206,18 @@ TEST(no_hit_bears_the_first_clients_request_id) {
     assert_has(hit.head, "X-Frame-Options");
 }
 
+TEST(a_token_that_the_origin_hands_out_goes_only_to_who_asked) {
+    origin_answers(.headers = "Authorization: Bearer anns\r\nX-Auth-Token: anns\r\n"
+                              "X-Refresh-Token: anns\r\nMcp-Session-Id: anns\r\n"
+                              "X-Next-Page-Token: 2\r\n");
+    Instance *corral = instance_start("ttl = 1m");
+    ck_assert_int_eq(count_of(get(corral, "/").head, "anns"), 4);
+    Message hit = get(corral, "/");
+    assert_body(hit, "1:");
+    assert_lacks(hit.head, "anns");
+    assert_has(hit.head, "X-Next-Page-Token: 2");
+}
+
 TEST(keep_cookies_hides_the_rest_from_the_origin_and_the_cache) {
     Instance *corral = instance_start("ttl = 1m\nkeep_cookies = id\nkey_cookies = id");
     assert_body(get_with(corral, "/", "Cookie: _ga=1; id=ann; b=2\r\n"), "1:id=ann");

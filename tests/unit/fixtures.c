@@ -6,12 +6,15 @@ static void *kept(void *memory) {
     return *(void **)scratch(sizeof memory) = memory;
 }
 
-Config *config_with(const char *route) {
+Config *config_of(const char *conf) {
     Buffer errors = {0};
-    const char *conf = format("[upstream a]\nurl = http://a\n[route /]\n%s", route);
     Config *config = config_parse(&(ConfigSource){0}, text_of(conf), &errors);
     REQUIRE(config, "%s", buffer_string(&errors));
     return kept(config);
+}
+
+Config *config_with(const char *route) {
+    return config_of(format("[upstream a]\nurl = http://a\n[route /]\n%s", route));
 }
 
 Fields fields_of(const char *block) {

@@ -12,6 +12,7 @@
 /* Sun, 09 Sep 2001 01:46:40 GMT */
 #define WALL (1000000000 * SECOND)
 
+Config *config_of(const char *conf);
 /* `route` follows "[route /]". */
 Config *config_with(const char *route);
 Fields fields_of(const char *block);

@@ -55,13 +55,16 @@ TEST(credentials_are_known_by_name_and_by_setting) {
         "Tailscale-User-Login Impersonate-Group X-Forwarded-Client-Cert X-Forwarded-Email eppn "
         "X-Analytics-Api-Key X-PostHog-Session-Token X-Trace-Auth X-Session-Id X-On-Behalf-Of "
         "iv-creds X-Sign X-Realm X-WX-OPENID X-Parse-Application-Id X-Shopify-Shop-Domain "
-        "X-Store-Id X-Cart-Id X-Profile-Id X-Vault-Namespace Accept-Profile");
+        "X-Store-Id X-Cart-Id X-Profile-Id X-Vault-Namespace Accept-Profile "
+        "X-Client-Fingerprint X-Client-Serial X-Amzn-Request-Context X-WSSE X-SSO-Id X-Api-Pass "
+        "Stripe-Context Fiware-Service MSCRMCallerID X-AnchorMailbox X-Telegram-Init-Data");
     Text harmless = TEXT(
         "X-Sort-Key Accept User-Agent X-Amz-User-Agent Sec-Fetch-User Sec-CH-UA Sec-WebSocket-Key "
         "X-CSRF-Token X-XSRF-TOKEN X-CSRFToken RequestVerificationToken Idempotency-Key "
         "X-Analytics-Session X-PostHog-Session-Id X-GA-Session-Id X-Request-Id traceparent "
         "X-B3-TraceId X-Requested-With Priority DNT Upgrade-Insecure-Requests Via CDN-Loop "
-        "CF-IPCountry X-Envoy-Attempt-Count X-App-Version X-Client-Version Prefer Save-Data");
+        "CF-IPCountry X-Envoy-Attempt-Count X-App-Version X-Client-Version Prefer Save-Data "
+        "Postman-Token X-ARR-SSL Fastly-SSL X-Amzn-TLS-Version X-Amzn-TLS-Cipher-Suite");
     while (names.size) {
         Text name = text_cut(&names, ' ');
         ck_assert_msg(config_names_credential(config, name), "%s", string_of(name));
@@ -96,7 +99,8 @@ TEST(a_secret_in_the_url_is_a_credential_and_is_not_stored) {
     const char *url = string_of(entry_part(judge(request, 200, "", 0).entry, PART_URL));
     assert_has(url, "/a?b=1&access_token=~");
     assert_lacks(url, "s3cret");
-    ck_assert(!request_of(config, "/a?pageToken=x&sort_key=y&token=", "")->has_credentials);
+    ck_assert(
+        !request_of(config, "/a?pageToken=x&sort_key=y&design=z&token=", "")->has_credentials);
 }
 
 TEST(a_refresh_keeps_the_key_and_nothing_of_one_exchange) {

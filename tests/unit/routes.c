@@ -2,6 +2,7 @@
 #include "unit/fixtures.h"
 
 #include "cache/invalidation.h"
+#include "route/mapping.h"
 #include "route/match.h"
 
 TEST(the_most_specific_route_wins) {
@@ -235,4 +236,31 @@ TEST(each_rule_passes_or_refuses_only_what_it_names) {
         ck_assert_msg(call_of(config, cases[i].method, cases[i].url, cases[i].block, "")->bypass ==
                           cases[i].bypass,
                       "%s %s %s", cases[i].method, cases[i].url, cases[i].block);
+}
+
+TEST(a_location_is_mapped_however_it_spells_the_origin) {
+    static const char *const cases[][3] = {
+        {"http://api:80", "http://api/a", "/a"},
+        {"http://api", "http://API:80/a?b", "/a?b"},
+        {"https://api:443/v1", "https://api/v1/a", "/a"},
+        {"https://api", "https://api:443", "/"},
+        {"http://api:9000", "//api:9000/a", "/a"},
+        {"http://api:9000", "https://api:9000/a", "/a"},
+        {"http://[::1]", "http://[::1]:80/a", "/a"},
+        {"http://api", "https://api/a", NULL},
+        {"http://api", "http://api:8080/a", NULL},
+        {"http://api", "http://api.example/a", NULL},
+        {"http://api", "http://api:80@example/a", NULL},
+        {"http://api:9000", "http://api/a", NULL},
+        {"http://api:9000", "ws://api:9000/a", NULL},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const Config *config = config_of(format("[upstream default]\nurl = %s\n", cases[i][0]));
+        Buffer url = {0};
+        bool is_mapped =
+            mapping_add_client_url(&url, request_of(config, "/", "")->route, text_of(cases[i][1]));
+        ck_assert_msg(is_mapped == (cases[i][2] != NULL), "%s", cases[i][1]);
+        assert_text(buffer_text(&url), is_mapped ? cases[i][2] : "");
+        buffer_free(&url);
+    }
 }
