@@ -47,6 +47,15 @@ void cache_put_vary_index(Cache *cache, const CacheRequest *request, const Entry
     entry_release(list);
 }
 
+bool cache_has_coding_variants(Cache *cache, const CacheRequest *request) {
+    epoch_enter();
+    const Entry *list = store_find(cache->store, request->key);
+    bool has_them = list && (list->flags & ENTRY_IS_VARY_INDEX) &&
+                    list_has_item(entry_part(list, PART_VARY), TEXT("accept-encoding"));
+    epoch_leave();
+    return has_them;
+}
+
 bool cache_put(Cache *cache, Entry *entry) {
     if (ledger_state(cache->ledger, entry) & PURGE_STATE_VOID)
         return false;

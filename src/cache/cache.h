@@ -34,6 +34,7 @@ void cache_free(Cache *cache);
 
 /* Lists the names that `variant` varies on under the request's own key, if there are any. */
 void cache_put_vary_index(Cache *cache, const CacheRequest *request, const Entry *variant);
+bool cache_has_coding_variants(Cache *cache, const CacheRequest *request);
 /* Stores an entry unless it has been purged. */
 bool cache_put(Cache *cache, Entry *entry);
 /* Applies a list of purges, after writing it to the journal. See ledger_apply. */

@@ -108,7 +108,8 @@ Reason answer_take_head(FillOrder *order, Flight *flight, const Forward *forward
     Reason ruled_out = order->purpose == FILL_REPEAT ? REASON_STREAM : head.refusal;
     Verdict verdict =
         intake_judge(&(Intake){order->request, ruled_out, head.status, head.fields, head.length,
-                               attempt.now, clock_wall(), attempt.delay, head.object_tags},
+                               attempt.now, clock_wall(), attempt.delay, head.object_tags,
+                               cache_has_coding_variants(order->worker->cache, order->request)},
                      withheld);
     if (!verdict.entry)
         return REASON_NO_MEMORY;

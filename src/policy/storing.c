@@ -48,7 +48,9 @@ static uint16_t conversion_flags(const Draft *draft) {
     return 0;
 }
 
-/* Where we can convert between the codings, they are not variants. */
+/* Where we can convert between the codings, they are not variants. But a key has one vary index,
+ * and each change to it hides all its variants. So Accept-Encoding has one place there, and stays.
+ */
 static bool add_vary(Draft *draft, Buffer *vary) {
     const Fields *fields = draft->intake->fields;
     Coding coding = coding_of(fields);
@@ -60,11 +62,11 @@ static bool add_vary(Draft *draft, Buffer *vary) {
     }
     if (converts)
         draft->flags |= conversion_flags(draft);
-    if (!vary_add_names(vary, fields, converts))
+    if (!vary_add_names(vary, fields, true))
         return false;
     /* An origin that compresses and forgets Vary must not break clients that never asked for it. */
-    if (!converts && coding != CODING_PLAIN &&
-        !list_has_item(buffer_text(vary), TEXT("accept-encoding")))
+    if (draft->intake->has_coding_variants ||
+        (!converts && (coding != CODING_PLAIN || varies_on_encoding(fields))))
         buffer_add(vary, vary->size ? TEXT(",accept-encoding") : TEXT("accept-encoding"));
     return true;
 }

@@ -11,7 +11,8 @@ typedef struct {
     Fields *fields; /* changed in place */
     int64_t length; /* or LENGTH_UNKNOWN */
     Time now, wall, delay;
-    Text object_tags; /* for what a GraphQL body holds; see graphql/objects.h */
+    Text object_tags;         /* for what a GraphQL body holds; see graphql/objects.h */
+    bool has_coding_variants; /* the key's vary index names Accept-Encoding already */
 } Intake;
 
 typedef struct {

@@ -56,24 +56,17 @@ static bool has_prefix_already(Text path, const Route *route, const Endpoint *en
     return prefix.size && !endpoint->path.size && take_whole_part(&path, prefix);
 }
 
-/* Servers add or leave out a default port. One that is told of a client's TLS also writes "https"
- * before its own plain port; without a port, the other scheme names another server. */
+/* Servers add or leave out a default port, and may leave out the scheme. */
 static bool take_root(Text *url, const Endpoint *endpoint) {
-    Text rest = *url;
-    bool is_secure = text_starts_like(rest, TEXT("https:"));
-    bool has_scheme = is_secure || text_starts_like(rest, TEXT("http:"));
-    if (has_scheme)
-        text_cut(&rest, ':');
+    Text scheme = endpoint->is_secure ? TEXT("https:") : TEXT("http:");
     Text host = endpoint->host_field;
+    Text rest = text_after(*url, text_starts_like(*url, scheme) ? scheme.size : 0);
     if (!text_starts(rest, TEXT("//")) || !text_starts_like(text_after(rest, 2), host))
         return false;
     *url = text_after(rest, 2 + host.size);
     bool has_port = text_has(host, ':') && !text_ends(host, TEXT("]"));
-    if (!has_port && has_scheme && is_secure != endpoint->is_secure)
-        return false;
-    if (!has_port)
-        take_whole_part(url, endpoint->is_secure ? TEXT(":443") : TEXT(":80"));
-    return take_whole_part(url, TEXT(""));
+    Text usual_port = endpoint->is_secure ? TEXT(":443") : TEXT(":80");
+    return take_whole_part(url, TEXT("")) || (!has_port && take_whole_part(url, usual_port));
 }
 
 /* Leaves what follows the upstream's own path. */

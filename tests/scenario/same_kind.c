@@ -176,6 +176,23 @@ TEST_EACH(the_etag_of_any_hit_works_in_a_write, COUNT(etags)) {
     }
 }
 
+static bool weaken_when_compressing(Exchange *exchange, Reply *reply) {
+    reply->is_gzip = strstr(header(exchange->request, "Accept-Encoding"), "gzip");
+    reply->headers = reply->is_gzip ? CACHEABLE "ETag: W/\"1\"\r\nVary: Accept-Encoding, X-Who\r\n"
+                                    : CACHEABLE "ETag: \"1\"\r\nVary: X-Who\r\n";
+    return true;
+}
+
+TEST(gzip_and_plain_clients_do_not_hide_each_others_variants) {
+    origin_answers(.script = weaken_when_compressing, .body = "text");
+    Instance *corral = instance_start("");
+    for (int i = 0; i < 3; i++) {
+        assert_has(get_with(corral, "/", GZIP "X-Who: ann\r\n").head, "ETag: W/");
+        assert_body(get_with(corral, "/", "X-Who: bob\r\n"), "text");
+    }
+    ck_assert_int_eq(origin_count(), 2);
+}
+
 TEST(strip_set_cookie_spares_whatever_is_not_stored) {
     static const Reply unstored[] = {
         {.headers = "Cache-Control: private\r\nSet-Cookie: id=1\r\n"},

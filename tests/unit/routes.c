@@ -245,7 +245,7 @@ TEST(a_location_is_mapped_however_it_spells_the_origin) {
         {"https://api:443/v1", "https://api/v1/a", "/a"},
         {"https://api", "https://api:443", "/"},
         {"http://api:9000", "//api:9000/a", "/a"},
-        {"http://api:9000", "https://api:9000/a", "/a"},
+        {"http://api:9000", "https://api:9000/a", NULL},
         {"http://[::1]", "http://[::1]:80/a", "/a"},
         {"http://api", "https://api/a", NULL},
         {"http://api", "http://api:8080/a", NULL},
