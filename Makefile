@@ -11,7 +11,7 @@ VERSION := $(shell sed -n 's/.*CORRAL_VERSION "\(.*\)"/\1/p' src/base/version.h)
 OUT := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 PACKAGES := conf/debian/packages
 
-LIBRARIES := libevent_core libevent_extra libevent_openssl libcurl hiredis jansson jose libnghttp2 openssl zlib
+LIBRARIES := libevent_core libcurl hiredis jansson jose libnghttp2 openssl zlib
 WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wshadow -Wconversion -Wformat=2 -Wvla \
 	-Wno-format-nonliteral -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wwrite-strings \
 	-Wno-missing-field-initializers
