@@ -61,10 +61,17 @@ Attempt answer_attempt(const FillOrder *order, const Fetch *fetch) {
         .now = now};
 }
 
+/* GraphQL refuses a token as it reports a failure, and Apollo Server may do so with a 500. Neither
+ * an old copy nor a rest for the key must hide that from the token's owner. */
+static bool may_refuse_credential(const FillOrder *order, const OriginHead *head) {
+    return head->refusal == REASON_GRAPHQL_ERRORS && (head->status == 200 || head->status == 500) &&
+           requester_of(order) != REQUESTER_ANONYMOUS;
+}
+
 static Head describe(const FillOrder *order, const OriginHead *head, const Verdict *verdict) {
     const CacheRequest *request = order->request;
     bool is_own = order->purpose == FILL_OWN;
-    int status = head->status;
+    int status = may_refuse_credential(order, head) ? 200 : head->status;
     return (Head){.status = status,
                   .refusal = verdict->refusal,
                   .is_reusable = !verdict->refusal && (verdict->entry->flags & ENTRY_IS_REUSABLE),
@@ -119,11 +126,12 @@ Reason answer_take_head(FillOrder *order, Flight *flight, const Forward *forward
     act(order, flight, &decision, verdict.entry, head.fields);
 
     bool is_purged = verdict.entry->purge_state & PURGE_STATE_VOID;
+    bool has_failed = head.is_error && !may_refuse_credential(order, &head);
     *status = (FlightStatus){
         .progress = {.phase = FLIGHT_ANSWERED,
                      .refusal = decision.reason || !is_purged ? decision.reason : REASON_PURGED,
                      .length = head.length,
-                     .is_error = decision.reason == REASON_ORIGIN_ERROR || head.is_error,
+                     .is_error = decision.reason == REASON_ORIGIN_ERROR || has_failed,
                      .is_shareable = decision.action != HEAD_RELAY && facts.is_reusable,
                      .is_kept = decision.action == HEAD_STORE,
                      .is_as_sent = order->purpose == FILL_OWN && !forward->conditions_size},

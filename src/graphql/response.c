@@ -88,7 +88,8 @@ GraphqlResult graphql_read_response(Text body, bool needs_data) {
 
 bool graphql_has_run(Text body) {
     json_t *root = parse(body);
-    bool has_data = json_object_get(root, "data") != NULL;
+    /* The answer to a batch is a list, and one bad operation sets its status. */
+    bool has_data = root ? json_object_get(root, "data") != NULL : mentions(body, TEXT("\"data\""));
     json_decref(root);
     return has_data;
 }

@@ -22,7 +22,8 @@ struct Mutation {
     const CacheRequest *request;
     Purpose purpose;
     Coding coding;
-    Buffer body, purges;
+    Buffer body;
+    Buffer purges; /* those that hold whatever the body says */
 };
 
 static Purpose purpose_of(const CacheRequest *request, int status) {
@@ -35,6 +36,12 @@ static Purpose purpose_of(const CacheRequest *request, int status) {
     return graphql_is_persisted(&request->http) ? READ_FOR_REFUSAL : READ_FOR_NOTHING;
 }
 
+bool mutation_may_have_run(const CacheRequest *request, int status, const Fields *fields) {
+    return status / 100 == 4 &&
+           text_contains_like(fields_get(fields, FIELD_CONTENT_TYPE), TEXT("json")) &&
+           cache_request_may_mutate(request);
+}
+
 Mutation *mutation_new(const CacheRequest *request, int status, const Fields *fields) {
     Purpose purpose = purpose_of(request, status);
     if (!purpose || coding_of(fields) == CODING_OTHER || media_is_stream(fields))
@@ -45,6 +52,8 @@ Mutation *mutation_new(const CacheRequest *request, int status, const Fields *fi
     *mutation = (Mutation){request, purpose, coding_of(fields)};
     if (purpose == READ_FOR_OBJECTS)
         invalidation_add_side_effects(&mutation->purges, request, fields);
+    else if (purpose == READ_FOR_DATA)
+        invalidation_add_write(&mutation->purges, request, status, fields);
     return mutation;
 }
 
@@ -56,13 +65,17 @@ bool mutation_add(Mutation *mutation, Text data) {
     return !body->failed;
 }
 
+static void narrow_purges(Mutation *mutation, Buffer *purges) {
+    buffer_free(purges);
+    *purges = mutation->purges;
+    mutation->purges = (Buffer){0};
+}
+
 static bool purge_objects(Mutation *mutation, Text body, Buffer *purges) {
     BUFFER_ON_STACK(tags, 512);
     bool names_them = objects_tag_mutation(&tags, body, mutation->request->http.began);
     if (names_them) {
-        buffer_free(purges);
-        *purges = mutation->purges;
-        mutation->purges = (Buffer){0};
+        narrow_purges(mutation, purges);
         invalidation_add_tags(purges, buffer_text(&tags));
     }
     buffer_free(&tags);
@@ -72,6 +85,7 @@ static bool purge_objects(Mutation *mutation, Text body, Buffer *purges) {
 static bool revise(Mutation *mutation, Text body, Buffer *purges) {
     if (mutation->purpose == READ_FOR_DATA) {
         bool has_run = graphql_has_run(body);
+        narrow_purges(mutation, purges);
         if (has_run)
             invalidation_add_write(purges, mutation->request, 200, &(Fields){0});
         return has_run;
@@ -86,10 +100,11 @@ static bool revise(Mutation *mutation, Text body, Buffer *purges) {
 void mutation_revise(Mutation *mutation, Buffer *purges) {
     Text body = buffer_text(&mutation->body);
     Blob *plain = NULL;
-    if (mutation->body.failed)
+    if (mutation->body.failed ||
+        (mutation->coding == CODING_GZIP && !(plain = coding_decompress(body, BODY_SIZE_MAX))))
         return;
-    if (mutation->coding == CODING_GZIP)
-        body = blob_slice(plain = coding_decompress(body, BODY_SIZE_MAX)).text;
+    if (plain)
+        body = blob_slice(plain).text;
     /* It may have been a logout. */
     if (revise(mutation, body, purges))
         auth_add_purges(purges, mutation->request);

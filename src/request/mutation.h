@@ -6,6 +6,8 @@
 
 typedef struct Mutation Mutation;
 
+/* True for a 4xx that must purge as a success does, unless its body shows that nothing ran. */
+bool mutation_may_have_run(const CacheRequest *request, int status, const Fields *fields);
 /* NULL if the body could not change the purges, and without memory. `request` must outlast it. */
 Mutation *mutation_new(const CacheRequest *request, int status, const Fields *fields);
 /* False once the body is too long to be of use. */

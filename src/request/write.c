@@ -69,6 +69,8 @@ static bool find_purges(Write *write, int status, const Fields *fields) {
     /* Another client may have sent the text of its hash in the meantime. */
     if (graphql_is_persisted(&write->request->http) && !cache_request_may_mutate(write->request))
         return false;
+    if (mutation_may_have_run(write->request, status, fields))
+        status = 200;
     invalidation_add_write(&write->purges, write->request, status, fields);
     if (status / 100 != 4)
         auth_add_purges(&write->purges, write->request);

@@ -9,6 +9,7 @@
 #define QUERY "{ a }"
 #define MUTATION "mutation { a }"
 #define DATA "{\"data\": {\"a\": 1}}"
+#define ERRORS "{\"errors\": [{}]}"
 #define NOT_FOUND "{\"errors\": [{\"message\": \"PersistedQueryNotFound\"}]}"
 
 static Message post(const Instance *corral, const char *body) {
@@ -184,6 +185,33 @@ TEST(a_mutation_that_gets_a_4xx_purges_only_if_it_ran) {
     ck_assert(spares_others(corral, body, (Reply){422, .body = ""}));
     ck_assert(!spares_others(corral, body,
                              (Reply){403, .body = "{\"data\": {\"a\": 1}, \"errors\": [{}]}"}));
+}
+
+TEST(a_4xx_in_json_purges_unless_it_can_be_seen_that_nothing_ran) {
+    Instance *corral = start("");
+    const char *body = body_with_text(MUTATION);
+    const char *batch = format("[%s, %s]", body, body_with_text("{ unknown }"));
+    const char *large = format("{\"errors\": [{}],%20000s\"data\": {}}", "");
+    ck_assert(spares_others(corral, body, (Reply){400, .headers = JSON, .body = ERRORS}));
+    ck_assert(spares_others(corral, batch, (Reply){400, .headers = JSON, .body = "[" ERRORS "]"}));
+    ck_assert(!spares_others(corral, batch,
+                             (Reply){400, .headers = JSON, .body = "[" DATA ", " ERRORS "]"}));
+    ck_assert(!spares_others(corral, body, (Reply){403, .headers = JSON, .body = large}));
+    ck_assert(!spares_others(corral, body,
+                             (Reply){403, .headers = JSON, .body = large, .is_gzip = true}));
+    ck_assert(!spares_others(
+        corral, body, (Reply){403, .headers = JSON "Content-Encoding: br\r\n", .body = "opaque"}));
+}
+
+TEST_EACH(a_stale_copy_stands_in_for_errors_only_without_a_credential, 4) {
+    Instance *corral = start("key_headers = Authorization");
+    const char *headers = which % 2 ? JSON "Authorization: revoked\r\n" : JSON;
+    origin_answers(.headers = EXPIRED(""), .body = DATA);
+    ask(corral, "POST /graphql", headers, body_with_text(QUERY));
+    origin_answers(which / 2 ? 500 : 200, .headers = JSON, .body = ERRORS);
+    for (int i = 0; i < 3; i++)
+        ck_assert_str_eq(ask(corral, "POST /graphql", headers, body_with_text(QUERY)).body,
+                         which % 2 ? ERRORS : DATA);
 }
 
 TEST(clients_that_accept_different_types_do_not_share_a_post) {
