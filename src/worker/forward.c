@@ -2,6 +2,7 @@
 
 #include "cache/key.h"
 #include "encoding/coding.h"
+#include "graphql/operation.h"
 #include "http/conditional.h"
 #include "policy/lookup.h"
 #include "policy/revalidation.h"
@@ -88,11 +89,16 @@ static bool must_match_plain(const CacheRequest *request) {
     return coding_has_etag_of_our_gzip(fields_get(&request->http.fields, FIELD_IF_MATCH));
 }
 
+/* Only its body shows whether a query has stopped failing, and can be stored again. */
+static bool must_be_readable(const ForwardOrder *order) {
+    return order->manner == FORWARD_AS_SENT && graphql_is_request(&order->request->http);
+}
+
 static void add_fields(Buffer *block, const ForwardOrder *order) {
     const CacheRequest *request = order->request;
     bool is_whole = order->manner == FORWARD_WHOLE;
-    bool picks_coding = (is_whole || must_match_plain(request)) && request->route->compress &&
-                        !request_is_signed(request) &&
+    bool picks_coding = (is_whole || must_match_plain(request) || must_be_readable(order)) &&
+                        request->route->compress && !request_is_signed(request) &&
                         route_leaves(request->route, TEXT("accept-encoding"));
     FieldSet replaced = FIELD_BIT(X_FORWARDED_FOR) | (is_whole ? conditional_fields : 0) |
                         (picks_coding ? FIELD_BIT(ACCEPT_ENCODING) : 0);

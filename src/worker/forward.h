@@ -13,7 +13,7 @@ typedef enum {
 typedef struct {
     const CacheRequest *request; /* it must outlast the forward */
     Manner manner;
-    bool asks_for_gzip;  /* with FORWARD_WHOLE */
+    bool asks_for_gzip;  /* where we pick the coding */
     const Entry *base;   /* to revalidate, or NULL */
     uint64_t request_id; /* for the origin's log, or 0 */
     const FetchEvents *events;

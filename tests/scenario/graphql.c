@@ -269,6 +269,23 @@ TEST(a_resolvers_error_reaches_one_client_of_a_herd) {
     assert_fetches(2);
 }
 
+static bool fail_twice_and_prefer_brotli(Exchange *exchange, Reply *reply) {
+    if (strstr(header(exchange->request, "Accept-Encoding"), "br"))
+        *reply = (Reply){200, .headers = JSON "Content-Encoding: br\r\n", .body = "opaque"};
+    else
+        reply->body = exchange->number <= 2 ? ERRORS : DATA;
+    return true;
+}
+
+TEST(a_query_that_has_failed_is_stored_again_though_its_clients_accept_brotli) {
+    Instance *corral = start("");
+    const char *headers = JSON "Accept-Encoding: gzip, br\r\n";
+    origin_answers(.script = fail_twice_and_prefer_brotli);
+    for (int i = 0; i < 3; i++)
+        ask(corral, "POST /graphql", headers, body_with_text(QUERY));
+    assert_cache_status(ask(corral, "POST /graphql", headers, body_with_text(QUERY)), "; hit");
+}
+
 /* The request's last word is "Type:id", and the response holds that object. */
 static bool return_object(Exchange *exchange, Reply *reply) {
     Text rest = text_of(strrchr(exchange->request.body, ' ') + 1);
