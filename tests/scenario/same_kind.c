@@ -184,11 +184,12 @@ static bool weaken_when_compressing(Exchange *exchange, Reply *reply) {
 }
 
 TEST(gzip_and_plain_clients_do_not_hide_each_others_variants) {
-    origin_answers(.script = weaken_when_compressing, .body = "text");
+    const char *body = repeated("text ", 100);
+    origin_answers(.script = weaken_when_compressing, .body = body);
     Instance *corral = instance_start("");
     for (int i = 0; i < 3; i++) {
         assert_has(get_with(corral, "/", GZIP "X-Who: ann\r\n").head, "ETag: W/");
-        assert_body(get_with(corral, "/", "X-Who: bob\r\n"), "text");
+        assert_body(get_with(corral, "/", "X-Who: bob\r\n"), body);
     }
     ck_assert_int_eq(origin_count(), 2);
 }
