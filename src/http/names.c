@@ -18,7 +18,8 @@ static const char credential_words[] =
     "appid application-id creds pwd sign person-id profile-id guest-id cart-id business-id shop-id "
     "shop-domain store-id namespace accept-profile sso pin pass admin acl grants orgs teams "
     "access-code client-fingerprint client-serial client-sha1 amzn-request-context stripe-context "
-    "init-data api-id seller-id vendor-id patient-id player-id staff-id";
+    "init-data api-id seller-id vendor-id patient-id player-id staff-id device-id site-id "
+    "installation-id";
 
 static const char harmless_starts[] =
     "sec-websocket-key surrogate-key "

@@ -83,6 +83,7 @@ void purge_now(Cache *cache, PurgeKind kind, const char *name, bool is_soft) {
     BUFFER_ON_STACK(list, PURGE_SIZE);
     purge_add(&list, purge_of(kind, text_of(name), is_soft));
     cache_purge(cache, buffer_text(&list), 0);
+    buffer_free(&list);
 }
 
 char *random_text(const char *const *parts, size_t part_count, int count) {

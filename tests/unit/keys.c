@@ -56,7 +56,8 @@ TEST(credentials_are_known_by_name_and_by_setting) {
         "X-Analytics-Api-Key X-PostHog-Session-Token X-Trace-Auth X-Session-Id X-On-Behalf-Of "
         "iv-creds X-Sign X-Realm X-WX-OPENID X-Parse-Application-Id X-Shopify-Shop-Domain "
         "X-Store-Id X-Cart-Id X-Profile-Id X-Vault-Namespace Accept-Profile "
-        "X-Client-Fingerprint X-Client-Serial X-Amzn-Request-Context X-WSSE X-SSO-Id X-Api-Pass "
+        "X-Client-Fingerprint X-Client-Serial X-Amzn-Request-Context X-WSSE X-Device-Id X-Site-Id "
+        "X-SSO-Id X-Api-Pass "
         "Stripe-Context Fiware-Service MSCRMCallerID X-AnchorMailbox X-Telegram-Init-Data");
     Text harmless = TEXT(
         "X-Sort-Key Accept User-Agent X-Amz-User-Agent Sec-Fetch-User Sec-CH-UA Sec-WebSocket-Key "
