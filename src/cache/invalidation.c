@@ -260,6 +260,9 @@ static void add_side_effects(const Invalidation *invalidation, const CacheReques
                              const Fields *response) {
     add_location(invalidation, request, fields_get(response, FIELD_LOCATION));
     add_location(invalidation, request, fields_get(response, FIELD_CONTENT_LOCATION));
+    if (request_is(&request->http, "MOVE") || request_is(&request->http, "COPY"))
+        add_location(invalidation, request,
+                     fields_get_named(&request->http.fields, TEXT("destination")));
     add_listed(invalidation, request);
 }
 

@@ -9,6 +9,7 @@
 #include "observe/observation.h"
 #include "observe/patterns.h"
 #include "observe/vocabulary.h"
+#include "policy/freshness.h"
 
 typedef struct {
     Trace *trace;
@@ -229,7 +230,7 @@ static void read_answer(Trace *trace, Sighting *sighting, const Sample *sample) 
     sighting->prohibition =
         (uint8_t)(can_vary ? find_prohibition(sample, &fields, &directives) : REASON_VARY);
     sighting->lifetime = stated_lifetime(&fields, &directives);
-    sighting->is_public = directives.is_public || directives.s_maxage != UNSTATED;
+    sighting->is_public = freshness_is_public(&directives);
     sighting->is_cached = sample->is_stored && (sighting->lifetime || request->route->min_ttl ||
                                                 request->route->ignore_cache_control);
     sighting->path = hash_path(trace, request);

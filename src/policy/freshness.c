@@ -13,6 +13,17 @@ Directives freshness_directives(const Route *route, const Fields *fields) {
     return directives;
 }
 
+/* Express sends "public, max-age=0" with every file, even a user's own. Its ETag is the file's size
+ * and time, so it may confirm one user's copy to another. */
+static bool means_public(const Directives *directives) {
+    return directives->is_public &&
+           (directives->max_age != 0 || directives->stale_while_revalidate > 0);
+}
+
+bool freshness_is_public(const Directives *directives) {
+    return means_public(directives) || directives->s_maxage != UNSTATED;
+}
+
 /* These answer one request's conditions, or RFC 6585 forbids it. */
 static bool status_is_never_stored(int status) {
     return status < 200 || status == 206 || status == 304 || status == 408 || status == 412 ||
@@ -135,7 +146,7 @@ static void bound_lifetime(const Route *route, const Directives *directives, int
     if (!route->min_ttl || !status_takes_ttl(status) || (is_routes && freshness->lifetime))
         return;
     /* "s-maxage=0" was no leave to share. */
-    freshness->is_public = directives->is_public || directives->s_maxage > 0;
+    freshness->is_public = means_public(directives) || directives->s_maxage > 0;
     freshness->lifetime = MAX(freshness->lifetime, freshness->age + route->min_ttl);
     if (is_routes)
         freshness->source = LIFETIME_OF_POLICY;
@@ -166,7 +177,7 @@ Freshness freshness_judge(const Route *route, const Arrival *arrival,
     /* A route's lifetime runs from arrival, so that an origin slower than it is still cached. An
      * origin's is shortened by Age, but not by Date (RFC 9111 4.2.3), whose clock may be wrong. */
     freshness.age = is_set_by_route(&freshness) ? 0 : stated_age(arrival) + arrival->delay;
-    freshness.is_public = directives->is_public || directives->s_maxage != UNSTATED;
+    freshness.is_public = freshness_is_public(directives);
     bound_lifetime(route, directives, arrival->status, &freshness);
     set_stale_windows(directives, &freshness);
     bool can_revalidate = arrival->fields->present & (FIELD_BIT(ETAG) | FIELD_BIT(LAST_MODIFIED));

@@ -33,6 +33,8 @@ typedef struct {
 
 /* The directives that the route heeds. */
 Directives freshness_directives(const Route *route, const Fields *fields);
+/* Whether they let requests with credentials share the response. */
+bool freshness_is_public(const Directives *directives);
 Freshness freshness_judge(const Route *route, const Arrival *arrival, const Directives *directives);
 /* How far the origin's clock is behind ours, going by Date and Age. 0 if it is near enough. */
 Time freshness_clock_skew(const Arrival *arrival);

@@ -1,15 +1,28 @@
 #include "policy/revalidation.h"
 
 #include "http/conditional.h"
+#include "http/date.h"
 #include "purge/record.h"
 
-/* A date cannot tell two versions of the same second apart, and a purge says that there are two. */
+/* A date cannot tell two versions of the same second apart. There may be two if the copy was read
+ * within that second (RFC 9110 8.8.2.2), and a purge says that there are. */
+static bool date_names_one_version(const Entry *stored, Text modified) {
+    Time wall = clock_wall();
+    Time changed;
+    Time sent;
+    if (stored->purge_state & (PURGE_STATE_SOFT | PURGE_STATE_EXPIRED))
+        return false;
+    return !date_parse(modified, wall, &changed) ||
+           !date_parse(block_get(entry_block(stored), TEXT("date")), wall, &sent) ||
+           sent - (Time)stored->fetch_time >= changed + SECOND;
+}
+
 void revalidation_add_conditions(Buffer *block, const Entry *stored) {
     Text etag = block_get(entry_block(stored), TEXT("etag"));
     Text modified = block_get(entry_block(stored), TEXT("last-modified"));
     if (etag.size)
         block_add(block, TEXT("If-None-Match"), etag);
-    if (modified.size && !(stored->purge_state & (PURGE_STATE_SOFT | PURGE_STATE_EXPIRED)))
+    if (modified.size && date_names_one_version(stored, modified))
         block_add(block, TEXT("If-Modified-Since"), modified);
 }
 

@@ -83,9 +83,8 @@ static void report_skew(const Route *route, const Arrival *arrival) {
 
 static Reason reason_for_credentials(const Draft *draft) {
     Directives sent = directives_of_response(draft->intake->fields);
-    return draft->route->ignore_cache_control && (sent.is_public || sent.s_maxage != UNSTATED)
-               ? REASON_IGNORED_PUBLIC
-               : REASON_CREDENTIALS;
+    return draft->route->ignore_cache_control && freshness_is_public(&sent) ? REASON_IGNORED_PUBLIC
+                                                                            : REASON_CREDENTIALS;
 }
 
 static Reason find_refusal(Draft *draft, Buffer *vary) {

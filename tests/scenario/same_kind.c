@@ -282,3 +282,39 @@ TEST_EACH(a_copy_that_is_purged_during_its_refetch_stands_in_for_no_failure, 2) 
     purge_everywhere(corral, NULL, "{\"urls\": [\"/\"]}");
     assert_status(herd_finish(herd)[0], which ? 503 : 502);
 }
+
+static bool send_the_users_file(Exchange *exchange, Reply *reply) {
+    reply->body = header(exchange->request, "Cookie");
+    return confirm_anything(exchange, reply);
+}
+
+/* These are the headers of Express's sendFile, whose ETag is the file's size and time. */
+TEST_EACH(public_with_no_lifetime_shares_no_users_file, 2) {
+    origin_answers(.headers = "Cache-Control: public, max-age=0\r\nETag: W/\"6-1\"\r\n",
+                   .script = send_the_users_file);
+    Instance *corral = instance_start(which ? "min_ttl = 1m" : "");
+    assert_body(get_with(corral, "/report", "Cookie: id=ann\r\n"), "id=ann");
+    assert_body(get_with(corral, "/report", "Cookie: id=bob\r\n"), "id=bob");
+}
+
+TEST_EACH(a_date_confirms_a_copy_only_if_its_second_was_over, 2) {
+    const char *headers = format("Cache-Control: no-cache\r\n"
+                                 "Last-Modified: Tue, 01 Jan 2019 00:00:00 GMT\r\n"
+                                 "Date: Tue, 01 Jan 2019 00:0%d:00 GMT\r\n",
+                                 which);
+    Instance *corral = instance_start("");
+    origin_answers(.headers = headers, .body = "old");
+    get(corral, "/");
+    origin_answers(.headers = headers, .body = "new", .script = confirm_anything);
+    assert_body(get(corral, "/"), which ? "old" : "new");
+}
+
+TEST_EACH(a_move_or_a_copy_purges_its_destination, 3) {
+    origin_answers(.headers = CACHEABLE, .body = "old");
+    Instance *corral = instance_start("");
+    get(corral, "/b");
+    origin_answers(.headers = CACHEABLE, .body = "new");
+    const char *line = (const char *[]){"MOVE /a", "COPY /a", "POST /a"}[which];
+    assert_status(ask(corral, line, "Destination: /b\r\n", ""), 200);
+    assert_body(get(corral, "/b"), which < 2 ? "new" : "old");
+}
