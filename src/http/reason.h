@@ -20,8 +20,8 @@
     X(VARY, "vary", "`Vary` is `*`, malformed or too long.", "List the headers that matter.") \
     X(CREDENTIALS, "credentials", \
       "The request has a credential, and the response is not `public`.", \
-      "Send `public` or `s-maxage`, or see `key_headers`, `drop_cookies` and " \
-      "`not_credential_headers`.") \
+      "Send `public` with a `max-age` above 0, or `s-maxage`, or see `key_headers`, " \
+      "`drop_cookies` and `not_credential_headers`.") \
     X(IGNORED_PUBLIC, "ignored-public", \
       "The request has a credential, and `ignore_cache_control` ignores `public` too.", \
       "Set `auth` and `share_by`, or `key_headers`; or turn `ignore_cache_control` off.") \
