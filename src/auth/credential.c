@@ -1,5 +1,6 @@
 #include "auth/credential.h"
 
+#include "base/siphash.h"
 #include <endian.h>
 
 enum { PARTS_PURGED_MAX = 32 };
@@ -61,21 +62,16 @@ Reason credential_find(Credential *credential, const AuthConfig *config,
     if (!size || size > CREDENTIAL_SIZE_MAX)
         return size ? REASON_AUTH_MALFORMED : REASON_AUTH_MISSING;
 
-    Digest digest;
-    digest_start(&digest);
-    digest_add_number(&digest, credential->count);
+    Key key = siphash_secret();
     for (const CredentialPart *part = credential->parts;
          part < credential->parts + credential->count; part++) {
-        digest_add_number(&digest, part->is_cookie);
-        digest_add(&digest, part->name);
-        digest_add(&digest, part->value);
+        key.low ^= part->is_cookie;
+        key = siphash(siphash(key, part->name), part->value);
     }
-    if (config->check_per_url) {
-        digest_add(&digest, request->http.method);
-        digest_add(&digest, request->http.host);
-        digest_add(&digest, request->http.target);
-    }
-    credential->key = digest_finish(&digest);
+    if (config->check_per_url)
+        key = siphash(siphash(siphash(key, request->http.method), request->http.host),
+                      request->http.target);
+    credential->key = key;
     return REASON_NONE;
 }
 

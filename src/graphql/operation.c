@@ -1,5 +1,6 @@
 #include "graphql/operation.h"
 
+#include "base/siphash.h"
 #include "graphql/envelope.h"
 #include "graphql/memo.h"
 #include "http/target.h"
@@ -19,13 +20,10 @@ static bool mentions(Text text, Text word) {
 }
 
 static Call read_post(const Request *request) {
-    Digest digest;
-    digest_start(&digest);
-    digest_add(&digest, request->target);
-    digest_add(&digest, fields_get(&request->fields, FIELD_CONTENT_TYPE));
-    digest_add_number(&digest, fields_have(&request->fields, FIELD_CONTENT_ENCODING));
-    digest_add(&digest, request->body);
-    Key bytes = digest_finish(&digest);
+    Key bytes = siphash(siphash_secret(), request->target);
+    bytes.low ^= fields_have(&request->fields, FIELD_CONTENT_ENCODING);
+    bytes =
+        siphash(siphash(bytes, fields_get(&request->fields, FIELD_CONTENT_TYPE)), request->body);
     Call call;
     if (!memo_get(&calls, bytes, &call, sizeof call)) {
         call = envelope_read(request);
@@ -56,7 +54,7 @@ static bool may_have_operation(const Request *request) {
 }
 
 static Key endpoint_of(const Request *request) {
-    return digest_of(target_path(request->target));
+    return siphash(siphash_secret(), target_path(request->target));
 }
 
 static bool is_known_endpoint(const Request *request) {

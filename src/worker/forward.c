@@ -1,5 +1,6 @@
 #include "worker/forward.h"
 
+#include "base/siphash.h"
 #include "cache/key.h"
 #include "encoding/coding.h"
 #include "graphql/operation.h"
@@ -137,7 +138,7 @@ static void describe_fetch(Forward *forward, Worker *worker, const ForwardOrder 
     fetch->route = request->route;
     fetch->events = order->events;
     fetch->owner = order->owner;
-    fetch->url = digest_of(request->target).high;
+    fetch->url = siphash(siphash_secret(), request->target).high;
     fetch->shares_a_quota = route_lends_credential(request->route) &&
                             (!request->has_credentials || request->is_admitted);
     fetch->is_urgent = order->is_urgent;

@@ -1,10 +1,13 @@
-/* The quick ways of comparing and printing, beside the C library's plain ones. */
+/* The quick ways of comparing, printing and hashing, beside the libraries' plain ones. */
 #include "unit/fixtures.h"
 
 #include "base/address.h"
+#include "base/siphash.h"
 #include "http/date.h"
 
 #include <arpa/inet.h>
+#include <endian.h>
+#include <openssl/evp.h>
 #include <strings.h>
 
 TEST(text_like_ignores_the_case_of_letters_and_nothing_else) {
@@ -42,5 +45,21 @@ TEST(a_printed_date_reads_back_at_that_second_and_at_any_other) {
         date_print(date + random_below(1000000), &text);
         ck_assert(date_parse(buffer_text(&text), date + random_below(3) * SECOND / 2, &found));
         ck_assert_int_eq(found, date);
+    }
+}
+
+TEST(siphash_agrees_with_openssl_at_every_length) {
+    char bytes[300];
+    for (size_t size = 0; size < sizeof bytes; size++) {
+        uint64_t key[2];
+        uint64_t theirs[2];
+        for (size_t i = 0; i < sizeof bytes; i++)
+            bytes[i] = (char)random_below(256);
+        memcpy(key, bytes + sizeof bytes - sizeof key, sizeof key);
+        ck_assert(EVP_Q_mac(NULL, "SIPHASH", NULL, NULL, NULL, key, sizeof key,
+                            (unsigned char *)bytes, size, (unsigned char *)theirs, sizeof theirs,
+                            NULL));
+        Key ours = siphash((Key){le64toh(key[0]), le64toh(key[1])}, (Text){bytes, size});
+        ck_assert(key_equal(ours, (Key){le64toh(theirs[0]), le64toh(theirs[1])}));
     }
 }
