@@ -124,9 +124,13 @@ static bool take_turn(Wire *wire) {
 }
 
 /* Connections are still being served while a test's process exits. */
-__attribute__((constructor)) static void keep_openssl_to_the_end(void) {
+static void keep_openssl_to_the_end(void) {
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 }
+
+/* A constructor would be too late, since libjose's own starts OpenSSL. */
+__attribute__((used, section(".preinit_array"))) static void (*const first_call)(void) =
+    keep_openssl_to_the_end;
 
 static int note_offer(SSL *tls, const unsigned char **chosen, unsigned char *chosen_size,
                       const unsigned char *offer, unsigned size, void *unused) {
