@@ -62,6 +62,11 @@ void buffer_add_unescaped(Buffer *buffer, Text text) {
     }
 }
 
+static void add_escape(Buffer *buffer, unsigned char byte) {
+    static const char digits[] = "0123456789ABCDEF";
+    buffer_add(buffer, (Text){(char[]){'%', digits[byte >> 4], digits[byte & 15]}, 3});
+}
+
 void buffer_add_ascii(Buffer *buffer, Text text) {
     if (text_is_ascii(text)) {
         buffer_add(buffer, text);
@@ -69,7 +74,7 @@ void buffer_add_ascii(Buffer *buffer, Text text) {
     }
     for (size_t i = 0; i < text.size; i++) {
         if (text.at[i] & 0x80)
-            buffer_format(buffer, "%%%02X", (unsigned char)text.at[i]);
+            add_escape(buffer, (unsigned char)text.at[i]);
         else
             buffer_add_char(buffer, text.at[i]);
     }
@@ -87,7 +92,7 @@ void buffer_add_normal_escapes(Buffer *buffer, Text text) {
         else if (char_is_letter(c) || char_is_digit(c) || char_is_one_of(c, "-._~"))
             buffer_add_char(buffer, c);
         else
-            buffer_format(buffer, "%%%02X", (unsigned)byte);
+            add_escape(buffer, (unsigned char)byte);
         text = text_after(text, byte < 0 ? 1 : 3);
     }
 }

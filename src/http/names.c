@@ -44,6 +44,11 @@ static const char granting_ends[] =
     "refresh-token refreshtoken refreshed-token renewed-token new-token id-token jwt-token "
     "session-token sessiontoken security-token user-token api-token cart-token subject-token";
 
+/* These are of query parameters. */
+static const char secret_ends[] =
+    "key token auth session jwt secret password signature sig sid sessionid session_id "
+    "authorization passwd pwd credential hmac _sign";
+
 typedef struct Item {
     Text text;
     bool is_word;
@@ -56,26 +61,29 @@ typedef struct {
 } Index;
 
 static Index credential_index, tracing_index;
+static Index secret_index; /* by the last two letters */
 
 #define SLOT(index, at) ((index)->slots[(at)[0] & 31][(at)[1] & 31])
 
 static Item *index_list(Index *index, const char *list, bool is_word, Item *item) {
     for (Text rest = text_of(list); rest.size; item++) {
         Text text = text_cut(&rest, ' ');
-        *item = (Item){text, is_word, SLOT(index, text.at)};
-        SLOT(index, text.at) = item;
+        const char *letters = index == &secret_index ? text.at + text.size - 2 : text.at;
+        *item = (Item){text, is_word, SLOT(index, letters)};
+        SLOT(index, letters) = item;
     }
     return item;
 }
 
 __attribute__((constructor)) static void index_lists(void) {
     static Item items[(sizeof credential_parts + sizeof credential_words + sizeof tracing_parts +
-                       sizeof tracing_words) /
+                       sizeof tracing_words + sizeof secret_ends) /
                       3];
     Item *item = index_list(&credential_index, credential_parts, false, items);
     item = index_list(&credential_index, credential_words, true, item);
     item = index_list(&tracing_index, tracing_parts, false, item);
-    index_list(&tracing_index, tracing_words, true, item);
+    item = index_list(&tracing_index, tracing_words, true, item);
+    index_list(&secret_index, secret_ends, false, item);
 }
 
 static bool is_dash_or_end(Text name, size_t at) {
@@ -131,7 +139,7 @@ bool header_is_per_request(Text name) {
                : is_analytics_session(name);
 }
 
-bool header_is_credential(Text name) {
+static bool names_credential(Text name) {
     if (text_starts_like(name, TEXT("sec-ch-")) || text_starts_like(name, TEXT("sec-fetch-")))
         return false;
     if (text_like(name, TEXT("authorization")))
@@ -140,25 +148,38 @@ bool header_is_credential(Text name) {
            !has_any(name, harmless_ends, has_end_at) && !header_is_per_request(name);
 }
 
+/* Clients send the same few names again and again, so each thread remembers its answers. */
+bool header_is_credential(Text name) {
+    static _Thread_local struct {
+        char name[30];
+        uint8_t size;
+        bool is_credential;
+    } known[256];
+    if (name.size < 2 || name.size > sizeof known[0].name)
+        return names_credential(name);
+    const unsigned char *end = (const unsigned char *)name.at + name.size;
+    size_t slot = (name.size * 101 + (size_t)end[-2] * 23 + end[-1] +
+                   (size_t)(unsigned char)name.at[name.size / 2] * 53) %
+                  COUNT(known);
+    if (!text_equal(name, (Text){known[slot].name, known[slot].size})) {
+        memcpy(known[slot].name, name.at, name.size);
+        known[slot].size = (uint8_t)name.size;
+        known[slot].is_credential = names_credential(name);
+    }
+    return known[slot].is_credential;
+}
+
 bool header_grants_credential(Text name) {
     return has_item(name, &credential_index) && (text_like_any(name, "token x-token x-auth") ||
                                                  has_any(name, granting_ends, has_end_at));
 }
 
-#define ENDING(text) \
-    { text, sizeof(text) - 1 }
-
 bool parameter_may_be_secret(Text name) {
-    static const Text endings[] = {
-        ENDING("key"),           ENDING("token"),  ENDING("auth"),      ENDING("session"),
-        ENDING("jwt"),           ENDING("secret"), ENDING("password"),  ENDING("signature"),
-        ENDING("sig"),           ENDING("sid"),    ENDING("sessionid"), ENDING("session_id"),
-        ENDING("authorization"), ENDING("passwd"), ENDING("pwd"),       ENDING("credential"),
-        ENDING("hmac"),          ENDING("_sign")};
-    for (const Text *ending = endings; ending < endings + COUNT(endings); ending++)
-        if (name.size >= ending->size &&
-            char_lower(name.at[name.size - 1]) == ending->at[ending->size - 1] &&
-            has_part_at(name, name.size - ending->size, *ending))
+    if (name.size < 2)
+        return false;
+    for (const Item *item = SLOT(&secret_index, name.at + name.size - 2); item; item = item->next)
+        if (name.size >= item->text.size &&
+            has_part_at(name, name.size - item->text.size, item->text))
             return true;
     /* As an ending, this one would take in "design". */
     return text_like(name, TEXT("sign"));
