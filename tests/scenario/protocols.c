@@ -68,9 +68,12 @@ TEST_EACH(one_name_may_have_an_ecdsa_and_an_rsa_certificate, 2) {
     const char *client = format("openssl s_client </dev/null -connect 127.0.0.1:%d %s", port,
                                 which ? "-tls1_2" : "-tls1_3");
     const char *rsa = "-sigalgs rsa_pss_rsae_sha256";
-    assert_has(run("%s -servername a.test %s", client, rsa).output, "signature type: RSA-PSS");
-    assert_has(run("%s -noservername %s", client, rsa).output, "signature type: RSA-PSS");
-    assert_has(run("%s -servername a.test", client).output, "signature type: ECDSA");
+    /* OpenSSL 3.0 prints "RSA-PSS", and 3.5 prints "rsa_pss_rsae_sha256". */
+    const char *spell = "| tr a-z_ A-Z-";
+    assert_has(run("%s -servername a.test %s %s", client, rsa, spell).output,
+               "SIGNATURE TYPE: RSA-PSS");
+    assert_has(run("%s -noservername %s %s", client, rsa, spell).output, "SIGNATURE TYPE: RSA-PSS");
+    assert_has(run("%s -servername a.test %s", client, spell).output, "SIGNATURE TYPE: ECDSA");
     assert_has(run("%s -servername b.test %s", client, rsa).output, "no peer certificate");
 }
 
