@@ -111,6 +111,10 @@ TEST_EACH(no_background_fetch_spends_a_session, 3) {
     ck_assert_str_eq(header(second, "Set-Cookie"), which ? "id=next" : "");
 }
 
+static bool is_untraced(Message fetch) {
+    return strstr(fetch.head, "GET /traced ") && !strcasestr(fetch.head, "traceparent");
+}
+
 TEST(a_timer_replays_no_secret_and_no_trace) {
     origin_answers(.headers = "Cache-Control: max-age=1\r\n");
     Instance *corral = instance_start("refresh_beta = 0");
@@ -119,11 +123,10 @@ TEST(a_timer_replays_no_secret_and_no_trace) {
         get(corral, "/?access_token=secret");
     ck_assert_int_eq(metric(corral, "timed_refreshes_total"), 0);
 
+    /* Every client sends a trace, so only a refresh that drops it can come without one. The demand
+     * goes on, or the timer might lapse. */
     AWAIT(get_with(corral, "/traced", "traceparent: 00-1-2-01\r\n").status == 200 &&
-          is_explained_as(corral, "/traced", "", "by timer"));
-    int fetches = origin_count();
-    AWAIT(origin_count() > fetches);
-    assert_lacks(origin_saw().head, "traceparent");
+          metric(corral, "timed_refreshes_total") > 0 && is_untraced(origin_saw()));
 }
 
 TEST(a_signed_request_reaches_the_origin_as_it_was_signed) {
