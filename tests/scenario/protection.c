@@ -208,6 +208,8 @@ TEST_EACH(broken_urls_cost_no_healthy_url_its_answer, 5 * WAYS) {
         ck_assert_int_ge(wire_finish(broken[i]).status, 500);
     assert_status(ask(corral, "POST /checkout", "", "x"), 200);
     assert_status(get(corral, "/search"), 200);
+    /* If new URLs got only probes, this one would leave none for the next. */
+    assert_status(get(corral, "/items/76?fail=500"), 500);
     assert_status(get(corral, "/items/77"), 200);
     ck_assert_int_eq(metric(corral, "upstream_breaker_open"), 0);
 }
