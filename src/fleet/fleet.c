@@ -32,7 +32,7 @@ struct Fleet {
     FleetState state;
     sem_t started;
     Timer start_timer;
-    bool has_logged_loss;
+    enum { LOGGED_NOTHING, LOGGED_LOSS, LOGGED_CAUSE } logged;
 
     /* For every thread. */
     atomic_bool is_sharing, is_publishing;
@@ -79,12 +79,15 @@ static void update(void *owner, const char *cause) {
     fleet->is_sharing = is_sharing;
     metric_set(METRIC_REDIS_UP, is_sharing);
     if (is_sharing && has_changed) {
-        log_info(fleet->has_logged_loss ? "Redis is back; sharing again" : "sharing through Redis");
-        fleet->has_logged_loss = false;
-    } else if (!is_sharing && cause && !fleet->has_logged_loss) {
+        log_info(fleet->logged ? "Redis is back; sharing again" : "sharing through Redis");
+        fleet->logged = LOGGED_NOTHING;
+    } else if (!is_sharing && cause && !fleet->logged) {
         log_warning("sharing through Redis is lost (%s); serving from this instance's memory",
                     cause);
-        fleet->has_logged_loss = true;
+        fleet->logged = LOGGED_CAUSE;
+    } else if (!is_sharing && cause && fleet->logged == LOGGED_LOSS) {
+        log_warning("Redis cannot be used: %s", cause);
+        fleet->logged = LOGGED_CAUSE;
     }
     if (has_changed || cause)
         quotas_set_sharing(fleet->quotas, is_sharing);
@@ -92,8 +95,12 @@ static void update(void *owner, const char *cause) {
         finish_starting(fleet);
 }
 
-static void on_start_timeout(void *fleet) {
+/* The real cause, such as a bad certificate, may still come. */
+static void on_start_timeout(void *owner) {
+    Fleet *fleet = owner;
     update(fleet, "no answer yet");
+    if (!fleet->is_sharing)
+        fleet->logged = LOGGED_LOSS;
 }
 
 static void on_poll(void *owner, bool has_failed) {

@@ -106,6 +106,15 @@ TEST(unrelated_deployments_can_share_one_redis) {
     assert_body(get(second, "/"), "2:");
 }
 
+TEST(a_cause_that_comes_after_the_start_is_still_logged) {
+    Relay *relay = relay_start(redis_start(""));
+    relay->state = LINK_SILENT;
+    Instance *corral = instance_with(.conf = "[redis]\ntimeout = 5s", .redis = relay->url);
+    assert_has(instance_log(corral), "no answer yet");
+    relay->state = LINK_CUT;
+    AWAIT(strstr(instance_log(corral), "Redis cannot be used: "));
+}
+
 TEST_EACH(without_redis_it_serves_coalesces_and_rejoins, 4) {
     bool at_boot = which & 2;
     LinkState fault = which & 1 ? LINK_SILENT : LINK_CUT;
